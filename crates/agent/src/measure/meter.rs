@@ -1,0 +1,150 @@
+//! Turns readings of a task, a step or a job into its totals, its peaks and the points of its series.
+
+use std::ops::Add;
+
+use sledger_collect::cgroup::{Cgroup, Charge};
+use sledger_collect::process::{Io, Work};
+use sledger_model::{Basis, Bytes, Figure, Micros, Point, Usage};
+
+/// What the processes of one or more tasks show at one moment.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    /// So far, by the living and the dead.
+    pub work: Work,
+    pub io: Option<Io>,
+    /// No counter covers processes that nobody waited for.
+    pub cpu_may_be_short: bool,
+    /// There were such processes, or there is no telling.
+    pub counts_may_be_short: bool,
+    /// The sum of the processes' portions.
+    pub memory: Bytes,
+    pub largest_process: Bytes,
+    /// Of `memory`, what was held ever since the reading before.
+    pub steady: Bytes,
+    /// The most that any one process is known to have held on top of that.
+    pub surge: Bytes,
+    /// The highest mark that any one process has ever left, as far as it was needed memory.
+    pub high_water: Option<Bytes>,
+    pub virtual_size: Option<Bytes>,
+}
+
+fn sum<T: Add<Output = T>>(one: Option<T>, other: Option<T>) -> Option<T> {
+    one.into_iter().chain(other).reduce(Add::add)
+}
+
+impl Add for Reading {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self {
+            work: self.work + other.work,
+            io: sum(self.io, other.io),
+            cpu_may_be_short: self.cpu_may_be_short || other.cpu_may_be_short,
+            counts_may_be_short: self.counts_may_be_short || other.counts_may_be_short,
+            memory: self.memory + other.memory,
+            largest_process: self.largest_process.max(other.largest_process),
+            steady: self.steady + other.steady,
+            surge: self.surge.max(other.surge),
+            high_water: self.high_water.max(other.high_water),
+            virtual_size: sum(self.virtual_size, other.virtual_size),
+        }
+    }
+}
+
+impl Reading {
+    /// What an ended step goes on adding to its job.
+    #[must_use]
+    pub fn at_rest(self) -> Self {
+        Self {
+            memory: Bytes(0),
+            largest_process: Bytes(0),
+            steady: Bytes(0),
+            surge: Bytes(0),
+            virtual_size: None,
+            ..self
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Meter {
+    pub cgroup: Cgroup,
+    last: Reading,
+    last_charge: Option<Charge>,
+    last_needed: Bytes,
+    last_point: Point,
+    /// Needed memory is known to have reached this.
+    seen: Option<Bytes>,
+    /// High-water marks suggest that it reached this.
+    inferred: Option<Bytes>,
+    highest_charge: Option<Bytes>,
+    swapped: bool,
+    virtual_size: Option<Bytes>,
+}
+
+/// Page cache and the kernel's own memory.
+fn incidental(charge: Charge) -> Bytes {
+    charge.current - charge.needed
+}
+
+impl Meter {
+    pub fn new(cgroup: Cgroup) -> Self {
+        Self { cgroup, ..Self::default() }
+    }
+
+    pub fn observe(&mut self, time: Micros, reading: Reading) -> Point {
+        self.observe_charged(time, reading, self.cgroup.charge())
+    }
+
+    fn observe_charged(&mut self, time: Micros, reading: Reading, charge: Option<Charge>) -> Point {
+        let (needed, between) = match charge {
+            Some(charge) => (charge.needed + charge.swapped, self.needed_at_new_peak(charge, &reading)),
+            None => (reading.memory.max(reading.largest_process), reading.steady + reading.surge),
+        };
+        let highest = needed.max(between);
+        self.seen = self.seen.max(Some(highest).filter(|bytes| bytes.0 > 0));
+        self.inferred = self.inferred.max(reading.high_water);
+        self.highest_charge = self.highest_charge.max(charge.map(|charge| charge.peak.unwrap_or(charge.current)));
+        self.swapped |= charge.is_some_and(|charge| charge.swapped.0 > 0);
+        self.virtual_size = self.virtual_size.max(reading.virtual_size);
+        // A process that ends during a sample is missing from that one, so counters could seem to fall.
+        self.last_point = Point {
+            time,
+            cpu: reading.work.cpu.total().max(self.last_point.cpu),
+            memory_low: Some(needed.min(self.last_needed)),
+            memory_high: Some(highest.max(self.last_needed)),
+            read: reading.io.map(|io| io.read).max(self.last_point.read),
+            written: reading.io.map(|io| io.written).max(self.last_point.written),
+        };
+        (self.last, self.last_charge, self.last_needed) = (reading, charge, needed);
+        self.last_point
+    }
+
+    /// If the cgroup's peak rose since the last reading, it did so at a moment when the page cache was no larger than
+    /// it is now, or than it was then plus all that has passed through it since. The rest of the peak was needed.
+    fn needed_at_new_peak(&self, charge: Charge, reading: &Reading) -> Bytes {
+        let risen = charge.peak.filter(|peak| Some(*peak) > self.highest_charge);
+        let Some((peak, io)) = risen.zip(reading.io) else { return Bytes(0) };
+        let passed_through = io.storage - self.last.io.unwrap_or_default().storage;
+        peak - incidental(charge).max(self.last_charge.map(incidental).unwrap_or_default() + passed_through)
+    }
+
+    pub fn usage(&self) -> Usage {
+        let counts_peak = self.last_charge.is_some_and(|charge| charge.peak.is_some());
+        let ceiling = self.highest_charge.filter(|_| counts_peak && !self.swapped);
+        let needed =
+            self.seen.max(self.inferred.map(|inferred| ceiling.map_or(inferred, |ceiling| inferred.min(ceiling))));
+        let is_pinned =
+            |needed: Bytes| ceiling.is_some_and(|ceiling| ceiling - needed <= Bytes(needed.0 / 100 * 3 + (8 << 20)));
+        let basis = Basis::exact_if(!self.last.counts_may_be_short);
+        Usage {
+            cpu: Some(Figure { value: self.last.work.cpu, basis: Basis::exact_if(!self.last.cpu_may_be_short) }),
+            needed_memory: needed.map(|value| Figure { value, basis: Basis::exact_if(is_pinned(value)) }),
+            charged_memory: self.highest_charge.map(|value| Figure { value, basis: Basis::exact_if(counts_peak) }),
+            virtual_size: self.virtual_size.map(|value| Figure { value, basis: Basis::Sampled }),
+            major_faults: Some(Figure { value: self.last.work.major_faults, basis }),
+            minor_faults: Some(Figure { value: self.last.work.minor_faults, basis }),
+            read: self.last.io.map(|io| Figure { value: io.read, basis }),
+            written: self.last.io.map(|io| Figure { value: io.written, basis }),
+        }
+    }
+}

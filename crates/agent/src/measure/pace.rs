@@ -1,0 +1,70 @@
+//! When to take the next sample.
+
+use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
+
+/// Keeps some work within a share of one core, after a first allowance.
+pub struct Budget {
+    since: Instant,
+    one_part_in: u32,
+    allowance: Duration,
+    spent: Duration,
+}
+
+fn own_cpu() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+impl Budget {
+    pub fn new(one_part_in: u32, allowance: Duration) -> Self {
+        Self { since: Instant::now(), one_part_in, allowance, spent: Duration::ZERO }
+    }
+
+    pub fn spend<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let before = own_cpu();
+        let result = work();
+        self.spent += own_cpu().saturating_sub(before);
+        result
+    }
+
+    /// When what was spent will have been earned.
+    pub fn next_allowed(&self) -> Instant {
+        self.since + self.spent.saturating_sub(self.allowance) * self.one_part_in
+    }
+}
+
+const FIRST_INTERVAL: Duration = Duration::from_millis(20);
+const USUAL_INTERVAL: Duration = Duration::from_secs(1);
+const ALLOWANCE_A_STEP: Duration = Duration::from_millis(3);
+
+/// Samples come quickly after a step starts and then once a second, or as much more rarely as 0.05% of a core needs.
+pub struct Pace {
+    pub budget: Budget,
+    interval: Duration,
+    last: Instant,
+}
+
+impl Pace {
+    pub fn new() -> Self {
+        Self { budget: Budget::new(2000, Duration::ZERO), interval: FIRST_INTERVAL, last: Instant::now() }
+    }
+
+    pub fn step_started(&mut self) {
+        self.budget.allowance += ALLOWANCE_A_STEP;
+        // Steps that start in quick succession must not put the sample off for ever.
+        if self.interval > FIRST_INTERVAL {
+            (self.interval, self.last) = (FIRST_INTERVAL, Instant::now());
+        }
+    }
+
+    /// `hurry` if CPU time that no sample sees is lost.
+    pub fn sampled(&mut self, hurry: bool) {
+        self.interval = (self.interval * 2).min(if hurry { FIRST_INTERVAL * 2 } else { USUAL_INTERVAL });
+        self.last = Instant::now();
+    }
+
+    pub fn due(&self) -> Instant {
+        (self.last + self.interval).max(self.budget.next_allowed())
+    }
+}

@@ -1,0 +1,209 @@
+//! One process that we started, and all that descends from it.
+
+use std::collections::{HashMap, HashSet};
+
+use rustix::process::{Pid, Signal, kill_process};
+use sledger_collect::Root;
+use sledger_collect::cgroup::Cgroup;
+use sledger_collect::clock::TaskClock;
+use sledger_collect::process::{Io, Work};
+use sledger_model::{Bytes, CpuTime, Exit, Micros, Program, Text};
+
+use super::meter::{Meter, Reading};
+use super::tracked::{Refreshed, Tracked};
+use crate::system::Reaped;
+
+/// Programs can rename themselves without end. The CPU time of the rest still counts, under no name.
+const MOST_PROGRAMS: usize = 256;
+
+/// `stat` gives the time of waited-for children in ticks of 10 ms, and rounds both parts of it down.
+const ROUNDING: Micros = Micros(20_000);
+
+/// The largest process seen so far, mapped files included.
+#[derive(Clone, Copy, Default)]
+struct Largest {
+    resident: Bytes,
+    mapped: Bytes,
+    was_mapping: bool,
+}
+
+pub struct Task {
+    pub pid: Pid,
+    pub exit: Option<Exit>,
+    pub meter: Meter,
+    clock: Option<TaskClock>,
+    /// Parents before their children. Read in that order, a child that ends meanwhile is never counted twice.
+    processes: Vec<Tracked>,
+    /// Of the processes that we waited for, and as much as was seen of those that nobody did.
+    ended_work: Work,
+    ended_io: Option<Io>,
+    has_unwaited_children: bool,
+    largest: Largest,
+    high_water: Option<Bytes>,
+    programs: HashMap<Text, Program>,
+}
+
+impl Task {
+    pub fn new(pid: Pid, cgroup: Cgroup, clock: Option<TaskClock>) -> Self {
+        Self {
+            pid,
+            exit: None,
+            meter: Meter::new(cgroup),
+            clock,
+            processes: vec![Tracked::new(pid)],
+            ended_work: Work::default(),
+            ended_io: None,
+            has_unwaited_children: false,
+            largest: Largest::default(),
+            high_water: None,
+            programs: HashMap::new(),
+        }
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = Pid> {
+        self.processes.iter().map(|each| each.pid)
+    }
+
+    pub fn tracked(&mut self) -> impl Iterator<Item = &mut Tracked> {
+        self.processes.iter_mut()
+    }
+
+    /// Takes in an orphan that no sample has seen.
+    pub fn adopt(&mut self, pid: Pid) {
+        self.processes.push(Tracked::new(pid));
+    }
+
+    pub fn signal_all(&self, signal: Signal) {
+        for pid in self.pids() {
+            // It may have just ended, or have become another user's.
+            let _ = kill_process(pid, signal);
+        }
+    }
+
+    pub fn signal_first(&self, signal: Signal) {
+        if self.exit.is_none() {
+            let _ = kill_process(self.pid, signal);
+        }
+    }
+
+    /// Whether CPU time that no sample sees is being lost.
+    pub fn depends_on_samples(&self) -> bool {
+        self.has_unwaited_children && self.clock.is_none() && self.meter.cgroup.cpu.is_none()
+    }
+
+    /// Finds new processes, drops ended ones and reads the rest.
+    pub fn scan(&mut self, root: &Root) {
+        let mut known: HashSet<Pid> = self.pids().collect();
+        let mut ignoring = HashSet::new();
+        let mut queue: std::collections::VecDeque<_> = self.processes.drain(..).map(|each| (each, Bytes(0))).collect();
+        while let Some((mut process, inherited)) = queue.pop_front() {
+            let refreshed = process.refresh(root, inherited);
+            if process.stat.ignores_children {
+                ignoring.insert(Some(process.pid));
+            }
+            match refreshed {
+                Refreshed::Gone if ignoring.contains(&process.stat.parent) => {
+                    self.add_ended(process.work(), process.io)
+                }
+                Refreshed::Gone => {}
+                Refreshed::Idle => self.processes.push(process),
+                Refreshed::Ran(program) => {
+                    self.note(&process, program);
+                    let children = root.process(process.pid).children(process.stat.threads);
+                    self.has_unwaited_children |= process.stat.ignores_children && !children.is_empty();
+                    let bequest =
+                        process.memory.map(|memory| memory.highest_resident.max(memory.anonymous)).unwrap_or_default();
+                    queue.extend(
+                        children.into_iter().filter(|pid| known.insert(*pid)).map(|pid| (Tracked::new(pid), bequest)),
+                    );
+                    self.processes.push(process);
+                }
+            }
+        }
+    }
+
+    fn note(&mut self, process: &Tracked, program: Program) {
+        if let Some(memory) = process.memory.filter(|memory| memory.highest_resident >= self.largest.resident) {
+            self.largest = Largest {
+                resident: memory.highest_resident,
+                mapped: process.most_mapped,
+                was_mapping: process.is_mapping,
+            };
+        }
+        self.high_water = self.high_water.max(program.peak_memory);
+        let has_room = self.programs.len() < MOST_PROGRAMS;
+        match self.programs.get_mut(&program.name) {
+            Some(known) => known.absorb(&program),
+            None if has_room => drop(self.programs.insert(program.name.clone(), program)),
+            None => {}
+        }
+    }
+
+    fn add_ended(&mut self, work: Work, io: Option<Io>) {
+        self.ended_work = self.ended_work + work;
+        self.ended_io = io.map(|io| io + self.ended_io.unwrap_or_default()).or(self.ended_io);
+    }
+
+    /// Accounts for one of its processes that has ended as our child. `reap` waits for it.
+    pub fn bury(&mut self, root: &Root, pid: Pid, reap: impl FnOnce() -> (Reaped, Option<Io>)) {
+        let index = self.processes.iter().position(|each| each.pid == pid);
+        let mut process = index.map_or_else(|| Tracked::new(pid), |index| self.processes.remove(index));
+        let last_look = process.refresh(root, Bytes(0));
+        let (reaped, io) = reap();
+        self.add_ended(reaped.work, io);
+        // A mark above all that were seen is that of a peak between samples. How much of it was mapped files is not
+        // recorded, and is taken from the largest process that was seen.
+        let is_unseen = reaped.highest_resident > self.largest.resident && !self.largest.was_mapping;
+        let unseen_peak = is_unseen.then(|| reaped.highest_resident - self.largest.mapped);
+        self.high_water = self.high_water.max(unseen_peak);
+        if let Refreshed::Ran(program) = last_look {
+            let was_childless = process.stat.children == Work::default();
+            self.note(&process, Program { peak_memory: unseen_peak.filter(|_| was_childless), ..program });
+        }
+        if pid == self.pid && self.exit.is_none() {
+            self.exit = Some(reaped.exit);
+        }
+    }
+
+    /// As of the last scan.
+    pub fn reading(&self) -> Reading {
+        let of_process = |each: &Tracked| Reading {
+            work: each.work(),
+            io: each.io,
+            memory: each.portion,
+            largest_process: each.needed(),
+            steady: each.steady(),
+            surge: each.surge(),
+            virtual_size: each.memory.map(|memory| memory.virtual_size),
+            ..Reading::default()
+        };
+        let ended =
+            Reading { work: self.ended_work, io: self.ended_io, high_water: self.high_water, ..Reading::default() };
+        let mut reading = self.processes.iter().map(of_process).fold(ended, |sum, each| sum + each);
+        let highest_virtual_size =
+            self.processes.iter().filter_map(|each| each.memory).map(|memory| memory.highest_virtual_size).max();
+        reading.virtual_size = reading.virtual_size.max(highest_virtual_size);
+        let known = reading.work.cpu;
+        let counted = self.counted_cpu(known);
+        reading.work.cpu = counted.filter(|counted| counted.total() > known.total()).unwrap_or(known);
+        let is_short = reading.work.cpu.total() - known.total() > Micros(known.total().0 / 100) + ROUNDING;
+        reading.cpu_may_be_short = counted.is_none();
+        reading.counts_may_be_short = counted.is_none() || is_short || self.has_unwaited_children;
+        reading
+    }
+
+    /// By a counter that also covers processes that nobody waited for.
+    fn counted_cpu(&self, known: CpuTime) -> Option<CpuTime> {
+        self.meter.cgroup.cpu().or_else(|| {
+            let counted = self.clock.as_ref()?.read()?;
+            // The task clock also runs while a hypervisor has taken the CPU away, so a small excess proves nothing.
+            let is_real =
+                self.has_unwaited_children || counted - known.total() > Micros(known.total().0 / 20) + ROUNDING;
+            Some(if is_real { CpuTime { user: counted - known.system, system: known.system } } else { known })
+        })
+    }
+
+    pub fn programs(&self) -> impl Iterator<Item = Program> {
+        self.programs.values().cloned()
+    }
+}

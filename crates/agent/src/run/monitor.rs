@@ -1,0 +1,184 @@
+//! Follows every process of a job's steps, and feeds what they use to the record.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, getpid};
+use sledger_collect::Root;
+use sledger_collect::cgroup::Cgroup;
+use sledger_model::{Bytes, Micros, Point, Step, StepId};
+
+use super::recorder::Recorder;
+use super::step::RunningStep;
+use crate::measure::{Meter, Reading, Sharing, Task};
+use crate::system;
+
+/// How long killed processes are waited for. One that is stuck in the kernel counts as it was last seen.
+const TIME_TO_DIE: Duration = Duration::from_secs(2);
+
+pub struct Monitor {
+    pub recorder: Recorder,
+    /// The script's is first, and stays to the end.
+    pub steps: Vec<RunningStep>,
+    pub cgroup: Cgroup,
+    root: Root,
+    started: Instant,
+    /// Over all steps. Until there is a second, the script's serves.
+    meter: Option<Meter>,
+    ended_steps: Reading,
+    /// Children that are not the job's, or no longer count.
+    strangers: HashSet<Pid>,
+    sharing: Sharing,
+}
+
+impl Monitor {
+    pub fn new(recorder: Recorder, cgroup: Cgroup) -> Self {
+        let root = Root::default();
+        // A shell that turned into us with `exec` leaves us its background jobs.
+        let strangers = root.process(getpid()).children(1).into_iter().collect();
+        let (started, sharing) = (Instant::now(), Sharing::new());
+        Self {
+            recorder,
+            steps: Vec::new(),
+            cgroup,
+            root,
+            started,
+            meter: None,
+            ended_steps: Reading::default(),
+            strangers,
+            sharing,
+        }
+    }
+
+    fn time(&self) -> Micros {
+        self.started.elapsed().into()
+    }
+
+    /// Enters a step in the record, before its tasks start.
+    pub fn announce(&mut self, step: Step) {
+        if let (None, Some(script)) = (&self.meter, self.steps.first().and_then(RunningStep::meter)) {
+            self.meter.insert(script.clone()).cgroup = self.cgroup.clone();
+        }
+        let nothing = Some(Bytes(0));
+        let origin = Point {
+            time: self.time(),
+            cpu: Micros(0),
+            memory_low: nothing,
+            memory_high: nothing,
+            read: nothing,
+            written: nothing,
+        };
+        self.recorder.add_step(step, origin);
+    }
+
+    fn tasks(&mut self) -> impl Iterator<Item = &mut Task> {
+        self.steps.iter_mut().flat_map(|step| &mut step.tasks)
+    }
+
+    /// The task that a child of ours belongs to. An orphan is known by its session or, if it left that, its variables.
+    fn owner(&mut self, pid: Pid) -> Option<&mut Task> {
+        if self.strangers.contains(&pid) {
+            return None;
+        }
+        let process = self.root.process(pid);
+        let find = |is_it: &dyn Fn(&RunningStep, usize) -> bool| {
+            self.steps
+                .iter()
+                .enumerate()
+                .find_map(|(index, step)| Some((index, (0..step.tasks.len()).find(|rank| is_it(step, *rank))?)))
+        };
+        let by_session = || {
+            let session = process.stat()?.session?;
+            find(&|step, rank| step.tasks[rank].pid == session)
+        };
+        let by_variables = || {
+            let [number, its_rank] = process.variables(["SLURM_STEP_ID", "SLURM_PROCID"]);
+            let id = StepId::Numbered(number?.try_into().ok()?);
+            find(&|step, rank| step.id == id && its_rank == Some(rank as u64))
+        };
+        let tracked = find(&|step, rank| step.tasks[rank].pids().any(|each| each == pid));
+        let (index, rank) =
+            tracked.or_else(|| (self.steps.len() > 1).then(|| by_session().or_else(by_variables))?).unwrap_or_default();
+        self.steps.get_mut(index)?.tasks.get_mut(rank)
+    }
+
+    /// Waits for the children that have ended. As their subreaper, we also get every orphan of the job.
+    pub fn reap(&mut self) {
+        let root = self.root.clone();
+        while let Some(pid) = system::ended_child() {
+            match self.owner(pid) {
+                Some(task) => task.bury(&root, pid, || root.process(getpid()).io_gained(|| system::reap(pid))),
+                None => {
+                    system::reap(pid);
+                    self.strangers.remove(&pid);
+                }
+            }
+        }
+    }
+
+    fn adopt_orphans(&mut self) {
+        let known: HashSet<Pid> = self.tasks().flat_map(|task| task.pids()).collect();
+        for orphan in self.root.process(getpid()).children(1).into_iter().filter(|pid| !known.contains(pid)) {
+            self.owner(orphan).into_iter().for_each(|task| task.adopt(orphan));
+        }
+    }
+
+    /// Brings one step's list of processes up to date.
+    pub fn scan(&mut self, index: usize) -> &mut RunningStep {
+        self.adopt_orphans();
+        self.steps[index].scan(&self.root);
+        &mut self.steps[index]
+    }
+
+    pub fn scan_all(&mut self) {
+        self.adopt_orphans();
+        self.steps.iter_mut().for_each(|step| step.scan(&self.root));
+    }
+
+    /// Where a cgroup counts memory, there is nothing to do.
+    pub fn resolve_shared_memory(&mut self) {
+        let tasks =
+            self.steps.iter_mut().flat_map(|step| &mut step.tasks).filter(|task| task.meter.cgroup.memory.is_none());
+        self.sharing.apportion(&self.root, tasks.flat_map(Task::tracked).collect());
+    }
+
+    fn observe_step(&mut self, index: usize) -> (Reading, Point) {
+        let time = self.time();
+        let (reading, point) = self.steps[index].observe(time);
+        self.recorder.update_step(self.steps[index].measurement(), point);
+        (reading, point)
+    }
+
+    /// Turns the last scan into figures for each step and for the job.
+    pub fn observe(&mut self) {
+        let (script, script_point) = self.observe_step(0);
+        let all = (1..self.steps.len()).fold(self.ended_steps + script, |sum, index| sum + self.observe_step(index).0);
+        let point = self.meter.as_mut().map_or(script_point, |meter| meter.observe(script_point.time, all));
+        self.recorder
+            .update_job(self.meter.as_ref().or(self.steps[0].meter()).map(Meter::usage).unwrap_or_default(), point);
+    }
+
+    pub fn depends_on_samples(&mut self) -> bool {
+        self.tasks().any(|task| task.depends_on_samples())
+    }
+
+    /// Kills what is left of a step, and counts it.
+    pub fn drain(&mut self, index: usize) {
+        let began = Instant::now();
+        while self.scan(index).has_processes() && began.elapsed() < TIME_TO_DIE {
+            self.steps[index].signal_all(Signal::KILL);
+            std::thread::sleep(Duration::from_millis(1));
+            self.reap();
+        }
+    }
+
+    /// Ends a numbered step, with its final reading.
+    pub fn retire(&mut self, index: usize) -> RunningStep {
+        self.drain(index);
+        self.ended_steps = self.ended_steps + self.observe_step(index).0.at_rest();
+        let step = self.steps.remove(index);
+        self.strangers.extend(step.tasks.iter().flat_map(Task::pids));
+        step.meter().inspect(|meter| meter.cgroup.remove());
+        step
+    }
+}

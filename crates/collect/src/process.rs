@@ -1,0 +1,216 @@
+//! One process, from its folder in /proc.
+
+use std::ops::{Add, Sub};
+use std::path::PathBuf;
+
+use rustix::process::{Pid, Signal};
+use sledger_model::{Bytes, CpuTime, Micros, Text};
+
+use crate::{Root, numbers, read};
+
+/// In `stat`'s flags: it has forked, and not yet replaced the memory that it shares with its parent.
+const FORKED_WITHOUT_EXEC: u64 = 0x40;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Work {
+    pub cpu: CpuTime,
+    pub minor_faults: u64,
+    pub major_faults: u64,
+}
+
+impl Add for Work {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self {
+            cpu: self.cpu + other.cpu,
+            minor_faults: self.minor_faults + other.minor_faults,
+            major_faults: self.major_faults + other.major_faults,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stat {
+    pub name: Text,
+    pub is_zombie: bool,
+    pub parent: Option<Pid>,
+    pub session: Option<Pid>,
+    pub is_fork: bool,
+    /// Its children then vanish as they end, and what they used is added to nobody's count.
+    pub ignores_children: bool,
+    pub threads: u64,
+    /// In clock ticks since boot. With the pid, it tells a process from any other.
+    pub started: u64,
+    pub own: Work,
+    /// Of the descendants that were waited for.
+    pub children: Work,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Memory {
+    /// In RAM or swapped out.
+    pub anonymous: Bytes,
+    pub shared: Bytes,
+    /// Mapped files, which the kernel can drop and read again.
+    pub file: Bytes,
+    /// The most that was ever in RAM, of all three.
+    pub highest_resident: Bytes,
+    pub virtual_size: Bytes,
+    pub highest_virtual_size: Bytes,
+}
+
+impl Memory {
+    pub fn needed(&self) -> Bytes {
+        self.anonymous + self.shared
+    }
+}
+
+/// Includes the descendants that were waited for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Io {
+    pub read: Bytes,
+    pub written: Bytes,
+    /// Fetched from storage or dirtied for it: the most that the page cache can have grown by.
+    pub storage: Bytes,
+}
+
+impl Add for Io {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self {
+            read: self.read + other.read,
+            written: self.written + other.written,
+            storage: self.storage + other.storage,
+        }
+    }
+}
+
+impl Sub for Io {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self {
+            read: self.read - other.read,
+            written: self.written - other.written,
+            storage: self.storage - other.storage,
+        }
+    }
+}
+
+pub(crate) fn from_ticks(ticks: u64) -> Micros {
+    Micros(ticks.saturating_mul(1_000_000) / rustix::param::clock_ticks_per_second())
+}
+
+/// Each reading is None once the process is gone.
+pub struct Process {
+    folder: PathBuf,
+    pid: Pid,
+}
+
+impl Root {
+    pub fn process(&self, pid: Pid) -> Process {
+        Process { folder: self.0.join(format!("proc/{pid}")), pid }
+    }
+
+    /// Changes at each start of the machine.
+    pub fn boot_id(&self) -> Option<Text> {
+        read(self.0.join("proc/sys/kernel/random/boot_id")).map(|id| id.trim().into())
+    }
+
+    /// Pids mean the same to processes for which this is the same.
+    pub fn pid_namespace(&self) -> Option<u64> {
+        rustix::fs::stat(self.0.join("proc/self/ns/pid")).ok().map(|namespace| namespace.st_ino)
+    }
+}
+
+impl Process {
+    pub fn stat(&self) -> Option<Stat> {
+        let text = read(self.folder.join("stat"))?;
+        // The name may itself hold brackets and spaces.
+        let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
+        let fields: Vec<&str> = rest.split(' ').collect();
+        // Numbered as in proc_pid_stat(5).
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        let pid = |number| Pid::from_raw(field(number)?.try_into().ok()?);
+        let work = |minor, major, user, system| {
+            let cpu = CpuTime { user: from_ticks(field(user)?), system: from_ticks(field(system)?) };
+            Some(Work { cpu, minor_faults: field(minor)?, major_faults: field(major)? })
+        };
+        Some(Stat {
+            name: name.into(),
+            is_zombie: matches!(fields[0], "Z" | "X") && field(20)? <= 1,
+            parent: pid(4),
+            session: pid(6),
+            is_fork: field(9)? & FORKED_WITHOUT_EXEC != 0,
+            ignores_children: field(33)? >> (Signal::CHILD.as_raw() - 1) & 1 != 0,
+            threads: field(20)?,
+            started: field(22)?,
+            own: work(10, 12, 14, 15)?,
+            children: work(11, 13, 16, 17)?,
+        })
+    }
+
+    /// Also None once it has begun to exit.
+    pub fn memory(&self) -> Option<Memory> {
+        let text = read(self.folder.join("status"))?;
+        let sizes = numbers(&text, ["RssAnon", "VmSwap", "RssShmem", "RssFile", "VmHWM", "VmSize", "VmPeak"]);
+        let [anonymous, swapped, shared, file, highest_resident, size, highest_size] =
+            sizes.map(|kib| kib.map(Bytes::from_kib));
+        Some(Memory {
+            anonymous: anonymous? + swapped?,
+            shared: shared?,
+            file: file?,
+            highest_resident: highest_resident?,
+            virtual_size: size?,
+            highest_virtual_size: highest_size?,
+        })
+    }
+
+    /// Anonymous and shared memory, each page divided among those who map it. The kernel walks every page for this.
+    pub fn proportional_memory(&self) -> Option<Bytes> {
+        let text = read(self.folder.join("smaps_rollup"))?;
+        // Before Linux 5.3 there is only the sum, with mapped files.
+        let [all, files, swapped] = numbers(&text, ["Pss", "Pss_File", "SwapPss"]).map(|kib| kib.map(Bytes::from_kib));
+        Some(all? + swapped? - files.or_else(|| Some(self.memory()?.file))?)
+    }
+
+    pub fn io(&self) -> Option<Io> {
+        self.io_and_length().map(|(io, _)| io)
+    }
+
+    fn io_and_length(&self) -> Option<(Io, Bytes)> {
+        let text = read(self.folder.join("io"))?;
+        let [read, written, fetched, dirtied] =
+            numbers(&text, ["rchar", "wchar", "read_bytes", "write_bytes"]).map(|count| count.map(Bytes));
+        Some((Io { read: read?, written: written?, storage: fetched? + dirtied? }, Bytes(text.len() as u64)))
+    }
+
+    /// What waiting for a child adds to the caller's own I/O. A dead child's file is root's alone to read.
+    pub fn io_gained<T>(&self, wait: impl FnOnce() -> T) -> (T, Option<Io>) {
+        let before = self.io_and_length();
+        let result = wait();
+        let gained = self
+            .io()
+            .zip(before)
+            .map(|(after, (before, length))| after - before - Io { read: length, ..Io::default() });
+        (result, gained)
+    }
+
+    /// Each thread has its own.
+    pub fn children(&self, threads: u64) -> Vec<Pid> {
+        let tasks = self.folder.join("task");
+        let folders: Vec<PathBuf> = match threads {
+            1 => vec![tasks.join(self.pid.to_string())],
+            _ => tasks.read_dir().into_iter().flatten().flatten().map(|thread| thread.path()).collect(),
+        };
+        let lists: String = folders.into_iter().filter_map(|folder| read(folder.join("children"))).collect();
+        lists.split_ascii_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+    }
+
+    /// Numbers from the environment that it was started with.
+    pub fn variables<const N: usize>(&self, names: [&str; N]) -> [Option<u64>; N] {
+        let environment = read(self.folder.join("environ")).unwrap_or_default();
+        names.map(|name| {
+            environment.split('\0').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
+        })
+    }
+}

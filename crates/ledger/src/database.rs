@@ -1,0 +1,122 @@
+//! The SQLite file, and transactions on it.
+//!
+//! It keeps a rollback journal: a write-ahead log needs memory shared between all users, which two hosts do not have,
+//! and shuts out those who may only read. Readers and writers thus exclude each other, so transactions stay short.
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::ErrorKind;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+
+use crate::turn::{self, Turn};
+use crate::{Error, Result};
+
+const POLL: Duration = Duration::from_millis(1);
+const POLLS_BEFORE_GIVING_UP: i32 = 120_000;
+
+pub struct Database {
+    path: PathBuf,
+    /// None on a network file system, where each transaction connects anew so as to see the other hosts' writes.
+    connection: Option<Connection>,
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Self> {
+        if !path.exists() {
+            create_private(path)?;
+        }
+        if path.is_dir() {
+            return Err(Error::Io(ErrorKind::IsADirectory.into()));
+        }
+        let path = path.canonicalize()?;
+        let connection = if turn::is_needed(&path)? { None } else { Some(connect(&path, Locking::Posix)?) };
+        Ok(Self { path, connection })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn read<T>(&mut self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        self.transact(TransactionBehavior::Deferred, work)
+    }
+
+    pub fn write<T>(&mut self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        self.transact(TransactionBehavior::Immediate, work)
+    }
+
+    fn transact<T>(
+        &mut self,
+        behavior: TransactionBehavior,
+        work: impl FnOnce(&Transaction) -> Result<T>,
+    ) -> Result<T> {
+        let turn;
+        let mut fresh;
+        let connection = match &mut self.connection {
+            Some(connection) => {
+                turn = None;
+                connection
+            }
+            None => {
+                turn = Turn::take(&self.path)?;
+                fresh = connect(&self.path, if turn.is_some() { Locking::ByTurn } else { Locking::ReadOnly })?;
+                &mut fresh
+            }
+        };
+        let attempt = || {
+            if matches!(behavior, TransactionBehavior::Immediate) {
+                // Spool files are deleted after a commit, so it must survive a power cut. Nothing is written before it.
+                connection.execute_batch(
+                    "PRAGMA synchronous = EXTRA; PRAGMA cache_spill = OFF; PRAGMA cache_size = -16000",
+                )?;
+            }
+            let transaction = connection.transaction_with_behavior(behavior)?;
+            let result = work(&transaction)?;
+            if turn.as_ref().is_some_and(|turn| !turn.is_held()) {
+                return Err(Error::LockLost);
+            }
+            transaction.commit()?;
+            Ok(result)
+        };
+        attempt().map_err(|error| match &error {
+            Error::Sql(sql) if sql.sqlite_error_code() == Some(ErrorCode::NotADatabase) => Error::Foreign,
+            _ => error,
+        })
+    }
+}
+
+/// A ledger can hold everyone's jobs, so only its owner may read it until they choose otherwise.
+fn create_private(path: &Path) -> Result<()> {
+    if let Some(folder) = path.parent() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+    Ok(())
+}
+
+enum Locking {
+    Posix,
+    /// Lustre may refuse POSIX locks outright.
+    ByTurn,
+    /// For those who cannot take a turn. They never roll back what only looks like a dead writer's journal.
+    ReadOnly,
+}
+
+fn connect(path: &Path, locking: Locking) -> Result<Connection> {
+    let (access, vfs) = match locking {
+        Locking::Posix => (OpenFlags::SQLITE_OPEN_READ_WRITE, "unix"),
+        Locking::ByTurn => (OpenFlags::SQLITE_OPEN_READ_WRITE, "unix-none"),
+        Locking::ReadOnly => (OpenFlags::SQLITE_OPEN_READ_ONLY, "unix-none"),
+    };
+    let mut connection = Connection::open_with_flags_and_vfs(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX, vfs)?;
+    // SQLite's own handler backs off to 100 ms, and would miss the gaps between an import's transactions.
+    connection.busy_handler(Some(|polls| {
+        std::thread::sleep(POLL);
+        polls < POLLS_BEFORE_GIVING_UP
+    }))?;
+    connection.set_prepared_statement_cache_capacity(32);
+    Ok(connection)
+}

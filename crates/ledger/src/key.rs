@@ -1,0 +1,40 @@
+//! Where a job is filed. The key starts with the submit time, so the tables are in the order in which jobs are listed.
+
+use std::ops::RangeInclusive;
+
+use sledger_model::{Job, Timestamp};
+
+/// Room for half a billion jobs a second.
+const SLOT_BITS: u32 = 29;
+
+/// The keys of the jobs filed in one second.
+pub fn of_second(time: Timestamp) -> RangeInclusive<i64> {
+    let first = time.0.clamp(0, Timestamp::MAX.0) << SLOT_BITS;
+    first..=first | ((1 << SLOT_BITS) - 1)
+}
+
+pub fn second(key: i64) -> i64 {
+    key >> SLOT_BITS
+}
+
+/// The span of a job that has not ended, or whose times are out of order. It may belong to any window.
+pub const OPEN_SPAN: i64 = -1;
+pub const SPANS: RangeInclusive<i64> = 0..=16;
+
+/// A job of this span ended less than this many seconds after it was filed. So the jobs that reach into a window from
+/// before it are found without reading the history in between, however long the longest job ran.
+pub fn reach(span: i64) -> i64 {
+    16 << (2 * span)
+}
+
+pub fn span(job: &Job) -> i64 {
+    let filed = job.filed_at();
+    let times = [job.eligible, job.progress.start];
+    match job.progress.end {
+        Some(end) if times.iter().flatten().chain([&end]).all(|time| *time >= filed) => {
+            let lived = end.since(filed).0;
+            SPANS.into_iter().find(|span| lived < reach(*span) as u64).unwrap_or(OPEN_SPAN)
+        }
+        _ => OPEN_SPAN,
+    }
+}

@@ -1,0 +1,70 @@
+//! The tables, and the version that a file carries. docs/ledger.md gives the reasons for this layout.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use rusqlite::Transaction;
+
+use crate::database::Database;
+use crate::{Error, Result};
+
+/// "sldg", in SQLite's header.
+const APPLICATION_ID: i64 = 0x736c_6467;
+
+/// Step N takes a ledger from format N to N + 1. Released steps never change.
+const MIGRATIONS: [&str; 1] = ["
+    CREATE TABLE person (id INTEGER PRIMARY KEY, name TEXT NOT NULL, uid INTEGER);
+    CREATE INDEX person_by_name ON person (name);
+    CREATE INDEX person_by_uid ON person (uid);
+    CREATE TABLE job (
+        key INTEGER PRIMARY KEY, state INTEGER, person INTEGER NOT NULL, superseded INTEGER NOT NULL,
+        id INTEGER NOT NULL, parent INTEGER, span INTEGER NOT NULL, ended INTEGER, body BLOB NOT NULL);
+    CREATE INDEX job_by_id ON job (id);
+    CREATE INDEX job_by_parent ON job (parent) WHERE parent IS NOT NULL;
+    CREATE INDEX job_by_person ON job (person);
+    CREATE INDEX job_by_span ON job (span, ended, person);
+    CREATE TABLE steps (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE notes (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE measurement (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE series (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE site (
+        kind TEXT NOT NULL, cluster TEXT NOT NULL, name TEXT NOT NULL, revision INTEGER NOT NULL, body BLOB NOT NULL,
+        PRIMARY KEY (kind, cluster, name));
+    CREATE TABLE rejected (place TEXT NOT NULL, cause TEXT NOT NULL, content TEXT NOT NULL, UNIQUE (cause, content));
+"];
+
+pub const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
+
+/// 0 for a database with nothing in it.
+fn version(transaction: &Transaction) -> Result<i64> {
+    let pragma = |name| transaction.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
+    match (pragma("application_id")?, pragma("user_version")?) {
+        (APPLICATION_ID, version @ 1..=FORMAT_VERSION) => Ok(version),
+        (APPLICATION_ID, version) => Err(Error::Newer(version)),
+        (0, 0) if pragma("schema_version")? == 0 => Ok(0),
+        _ => Err(Error::Foreign),
+    }
+}
+
+pub fn ensure(database: &mut Database) -> Result<()> {
+    if database.read(version)? == FORMAT_VERSION {
+        return Ok(());
+    }
+    database.write(|transaction| {
+        for migration in &MIGRATIONS[version(transaction)? as usize..] {
+            transaction.execute_batch(migration)?;
+        }
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        Ok(transaction.pragma_update(None, "user_version", FORMAT_VERSION)?)
+    })
+}
+
+/// From the file's header, at the offsets that SQLite's file format fixes.
+pub fn is_current(path: &Path) -> bool {
+    let mut header = [0; 72];
+    let read = File::open(path).and_then(|mut file| file.read_exact(&mut header));
+    read.is_ok()
+        && header[60..64] == FORMAT_VERSION.to_be_bytes()[4..]
+        && header[68..] == APPLICATION_ID.to_be_bytes()[4..]
+}

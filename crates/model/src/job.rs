@@ -1,0 +1,383 @@
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use minicbor::{Decode, Encode};
+
+use crate::{Joules, Measurement, Mebibytes, Notes, Seconds, Step, StepSeries, Text, Timestamp};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[cbor(transparent)]
+pub struct JobId(#[n(0)] pub u32);
+
+impl fmt::Display for JobId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// All that is known of one run of a job. The ledger keeps the parts apart, and a query loads only those it needs.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Record {
+    #[n(0)]
+    pub job: Job,
+    #[n(1)]
+    pub notes: Notes,
+    /// In the order of their ids.
+    #[n(2)]
+    pub steps: Vec<Step>,
+    #[n(3)]
+    pub measurement: Option<Box<Measurement>>,
+    /// The job's first, then the steps' in the order of their ids. A job's only step has none of its own.
+    #[n(4)]
+    pub series: Vec<StepSeries>,
+}
+
+/// One run of a job, as its scheduler saw it. Ids wrap and requeues add runs, so its identity is cluster, id and
+/// submit time together.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Job {
+    #[n(0)]
+    pub cluster: Text,
+    #[n(1)]
+    pub id: JobId,
+    #[n(2)]
+    pub submit: Option<Timestamp>,
+    #[n(3)]
+    pub source: Source,
+    /// Of two records of this run from one kind of source, the later has the higher revision.
+    #[n(4)]
+    pub revision: u64,
+    #[n(5)]
+    pub name: Text,
+    #[n(6)]
+    pub user: Text,
+    #[n(7)]
+    pub uid: Option<u32>,
+    #[n(8)]
+    pub gid: Option<u32>,
+    #[n(9)]
+    pub account: Text,
+    #[n(10)]
+    pub partition: Text,
+    #[n(11)]
+    pub qos: Text,
+    #[n(12)]
+    pub eligible: Option<Timestamp>,
+    #[n(13)]
+    pub progress: Progress,
+    #[n(14)]
+    pub time_limit: Option<TimeLimit>,
+    #[n(15)]
+    pub requested: Resources,
+    #[n(16)]
+    pub memory_request: Option<MemoryRequest>,
+    #[n(17)]
+    pub allocated: Resources,
+    /// A host list, such as `n[1-3]`.
+    #[n(18)]
+    pub nodes: Text,
+    #[n(19)]
+    pub part_of: Option<PartOf>,
+    #[n(20)]
+    pub suspensions: Vec<Suspension>,
+    /// Slurm counts these two apart from the resources, and some sources have nothing else.
+    #[n(21)]
+    pub required_cpus: Option<u32>,
+    #[n(22)]
+    pub node_count: Option<u32>,
+    /// It ended with no word of its start, so whether it ran is unknown.
+    #[n(23)]
+    pub start_unrecorded: bool,
+}
+
+impl Job {
+    /// The submit time, or the nearest thing to it that the source gave.
+    pub fn filed_at(&self) -> Timestamp {
+        self.submit.or(self.eligible).or(self.progress.start).or(self.progress.end).unwrap_or_default()
+    }
+
+    /// Those allocated, or until then those requested.
+    pub fn cpus(&self) -> Option<u32> {
+        self.allocated.cpus.or(self.requested.cpus).or(self.required_cpus)
+    }
+
+    /// Those allocated, or until then those requested.
+    pub fn number_of_nodes(&self) -> Option<u32> {
+        self.node_count.or(self.allocated.nodes).or(self.requested.nodes)
+    }
+
+    /// The array or heterogeneous job that this belongs to.
+    pub fn parent(&self) -> Option<JobId> {
+        self.part_of.as_ref().map(|part| match *part {
+            PartOf::Array { array, .. } | PartOf::UnstartedTasks { array, .. } => array,
+            PartOf::Heterogeneous { leader, .. } => leader,
+        })
+    }
+
+    /// Jobs are listed in this order.
+    pub fn listing_order(&self) -> impl Ord + use<> {
+        let (array, task) = match self.part_of {
+            Some(PartOf::Array { array, task }) => (array, task),
+            Some(PartOf::UnstartedTasks { array, .. }) => (array, u32::MAX),
+            _ => (JobId(0), u32::MAX),
+        };
+        (self.filed_at(), array, task, self.id)
+    }
+}
+
+/// Where a record came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(flat)]
+pub enum Source {
+    /// Self-reported by `sledger run`.
+    #[default]
+    #[n(0)]
+    Run,
+    #[n(1)]
+    Database(#[n(0)] Release),
+}
+
+/// A Slurm release as year and month: 24.11 is 2411.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Release(#[n(0)] pub u16);
+
+impl fmt::Display for Release {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}.{:02}", self.0 / 100, self.0 % 100)
+    }
+}
+
+/// How far a job or step has come, and how it ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Progress {
+    #[n(0)]
+    pub state: Option<State>,
+    #[n(1)]
+    pub start: Option<Timestamp>,
+    #[n(2)]
+    pub end: Option<Timestamp>,
+    #[n(3)]
+    pub exit: Option<Exit>,
+    /// The uid of whoever cancelled it.
+    #[n(4)]
+    pub cancelled_by: Option<u32>,
+    #[n(5)]
+    pub suspended: Option<Suspended>,
+}
+
+impl Progress {
+    pub fn is_finished(&self) -> bool {
+        self.state.map_or(self.end.is_some(), State::is_final)
+    }
+
+    pub fn time_suspended(&self, now: Timestamp) -> Seconds {
+        match self.suspended {
+            None => Seconds(0),
+            Some(Suspended::For(seconds)) => seconds,
+            Some(Suspended::Since(then)) => now.since(then),
+        }
+    }
+
+    /// The time spent running, without suspensions.
+    pub fn elapsed(&self, now: Timestamp) -> Seconds {
+        self.start.map_or(Seconds(0), |start| self.end.unwrap_or(now).since(start) - self.time_suspended(now))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(flat)]
+pub enum Suspended {
+    #[n(0)]
+    For(#[n(0)] Seconds),
+    /// Still suspended. Earlier suspensions count as if they had come just before this one.
+    #[n(1)]
+    Since(#[n(0)] Timestamp),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Suspension {
+    #[n(0)]
+    pub start: Timestamp,
+    #[n(1)]
+    pub end: Option<Timestamp>,
+}
+
+/// The discriminants are stored too, in the ledger's `state` column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+#[rustfmt::skip]
+pub enum State {
+    #[n(0)] Pending = 0,
+    #[n(1)] Running = 1,
+    #[n(2)] Suspended = 2,
+    #[n(3)] Completed = 3,
+    #[n(4)] Cancelled = 4,
+    #[n(5)] Failed = 5,
+    #[n(6)] Timeout = 6,
+    #[n(7)] NodeFail = 7,
+    #[n(8)] Preempted = 8,
+    #[n(9)] BootFail = 9,
+    #[n(10)] Deadline = 10,
+    #[n(11)] OutOfMemory = 11,
+    #[n(12)] Requeued = 12,
+    #[n(13)] Resizing = 13,
+    #[n(14)] Revoked = 14,
+}
+
+impl State {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Pending | Self::Running | Self::Suspended)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(flat)]
+pub enum Exit {
+    #[n(0)]
+    Code(#[n(0)] u8),
+    #[n(1)]
+    Signal(#[n(0)] u8),
+}
+
+impl Exit {
+    pub const SUCCESS: Self = Self::Code(0);
+
+    /// The status as a shell reports it.
+    pub fn shell_status(self) -> u8 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(signal) => signal | 128,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(flat)]
+pub enum TimeLimit {
+    #[n(0)]
+    Of(#[n(0)] Seconds),
+    #[n(1)]
+    Unlimited,
+    #[n(2)]
+    OfPartition,
+}
+
+impl TimeLimit {
+    pub fn seconds(self) -> Option<Seconds> {
+        match self {
+            Self::Of(seconds) => Some(seconds),
+            Self::Unlimited | Self::OfPartition => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(flat)]
+pub enum MemoryRequest {
+    #[n(0)]
+    PerCpu(#[n(0)] Mebibytes),
+    #[n(1)]
+    PerNode(#[n(0)] Mebibytes),
+    #[n(2)]
+    WholeNode,
+}
+
+/// What was requested or allocated, over all nodes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Resources {
+    #[n(0)]
+    pub cpus: Option<u32>,
+    #[n(1)]
+    pub memory: Option<Mebibytes>,
+    #[n(2)]
+    pub nodes: Option<u32>,
+    #[n(3)]
+    pub billing: Option<u64>,
+    /// Under names such as `gres/gpu` and `license/matlab`.
+    #[n(4)]
+    pub other: Vec<(Text, u64)>,
+    #[n(5)]
+    pub energy: Option<Joules>,
+}
+
+impl Resources {
+    pub fn is_unknown(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// `gres/gpu` and `gres/gpu:a100` count the same devices, and a site may track either or both.
+    pub fn gpus(&self) -> Option<u64> {
+        let typed = self.other.iter().filter(|(name, _)| name.starts_with("gres/gpu:")).map(|(_, count)| *count);
+        let all = self.other.iter().find(|(name, _)| &**name == "gres/gpu").map(|(_, count)| *count);
+        (!self.is_unknown()).then(|| all.unwrap_or_else(|| typed.fold(0, u64::saturating_add)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(flat)]
+pub enum PartOf {
+    #[n(0)]
+    Array {
+        #[n(0)]
+        array: JobId,
+        #[n(1)]
+        task: u32,
+    },
+    /// The tasks of an array that have not started share one record.
+    #[n(1)]
+    UnstartedTasks {
+        #[n(0)]
+        array: JobId,
+        #[n(1)]
+        tasks: Box<ArrayTasks>,
+    },
+    #[n(2)]
+    Heterogeneous {
+        #[n(0)]
+        leader: JobId,
+        #[n(1)]
+        offset: u32,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct ArrayTasks {
+    /// Ascending, and neither overlapping nor touching.
+    #[n(0)]
+    ranges: Vec<RangeInclusive<u32>>,
+    /// How many may run at once.
+    #[n(1)]
+    pub throttle: Option<u32>,
+}
+
+impl ArrayTasks {
+    pub fn new(ascending: impl IntoIterator<Item = u32>, throttle: Option<u32>) -> Self {
+        let mut ranges: Vec<RangeInclusive<u32>> = Vec::new();
+        for task in ascending {
+            match ranges.last_mut() {
+                Some(last) if task <= last.end().saturating_add(1) => *last = *last.start()..=task,
+                _ => ranges.push(task..=task),
+            }
+        }
+        Self { ranges, throttle }
+    }
+
+    pub fn ranges(&self) -> &[RangeInclusive<u32>] {
+        &self.ranges
+    }
+
+    pub fn count(&self) -> u32 {
+        self.ranges.iter().map(|range| range.end() - range.start() + 1).sum()
+    }
+
+    pub fn pop_first(&mut self) -> Option<u32> {
+        let (first, last) = self.ranges.first()?.clone().into_inner();
+        self.ranges.splice(..1, (first < last).then(|| first + 1..=last));
+        Some(first)
+    }
+
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = u32> {
+        self.ranges.iter().cloned().flatten()
+    }
+}

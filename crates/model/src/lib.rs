@@ -1,0 +1,36 @@
+//! Units, records, queries and the rules that derive what is shown. No I/O.
+//!
+//! The `#[n(..)]` numbers are the stored format of ledgers and spool files: never change or reuse one. A new field
+//! must be an `Option` or carry `#[cbor(default)]`, so that older records keep decoding.
+
+mod assessment;
+mod job;
+mod measurement;
+mod merge;
+mod notes;
+mod query;
+mod series;
+mod site;
+mod statistics;
+mod step;
+mod text;
+mod units;
+
+pub use assessment::*;
+pub use job::*;
+pub use measurement::*;
+pub use notes::*;
+pub use query::*;
+pub use series::*;
+pub use site::*;
+pub use statistics::*;
+pub use step::*;
+pub use text::*;
+pub use units::*;
+
+/// The stored form of any record.
+pub fn encode<T: minicbor::Encode<()>>(value: &T) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(512);
+    minicbor::encode(value, &mut bytes).expect("writing to memory cannot fail");
+    bytes
+}

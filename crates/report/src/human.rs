@@ -1,0 +1,69 @@
+//! Figures and text for people to read.
+
+use std::borrow::Cow;
+
+use sledger_model::{Basis, Bytes, Figure, Micros};
+
+/// With control characters spelled out, so that a job's name cannot steer a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let steers = |character: char| {
+        character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(steers) {
+        return text.into();
+    }
+    text.chars()
+        .map(|character| if steers(character) { character.escape_default().to_string() } else { character.into() })
+        .collect()
+}
+
+/// Printable, and at most `width` characters long.
+pub fn clipped(text: &str, width: usize) -> String {
+    let text = printable(text);
+    if text.chars().count() <= width {
+        text.into_owned()
+    } else {
+        text.chars().take(width - 1).chain(['…']).collect()
+    }
+}
+
+pub fn bytes(Bytes(bytes): Bytes) -> String {
+    let power = bytes.checked_ilog(1024).unwrap_or(0);
+    let amount = bytes as f64 / 1024f64.powi(power as i32);
+    let decimals = usize::from(power > 0 && amount < 100.0);
+    format!("{amount:.decimals$} {}", ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize])
+}
+
+pub fn time(time: Micros) -> String {
+    match time.whole_seconds().0 {
+        0 if time.0 > 0 => format!("{:.1} ms", time.0 as f64 / 1e3),
+        seconds @ ..60 if time.0.is_multiple_of(1_000_000) => format!("{seconds} s"),
+        ..60 => format!("{:.2} s", time.as_seconds()),
+        _ => sledger_slurm::written(|out| sledger_slurm::duration::write(out, time.whole_seconds())),
+    }
+}
+
+pub fn percent(fraction: f64) -> String {
+    format!("{:.1}%", fraction * 100.0)
+}
+
+pub fn count(number: impl Into<u64>, noun: &str) -> String {
+    let number = number.into();
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The figure, marked if it is only sampled.
+pub fn figure<T>(figure: Figure<T>, show: impl FnOnce(T) -> String) -> String {
+    show(figure.value) + if figure.basis == Basis::Sampled { " (sampled)" } else { "" }
+}
+
+/// Left-aligned columns, each as wide as it needs to be.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}

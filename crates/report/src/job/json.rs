@@ -1,0 +1,130 @@
+//! A job for programs to read. docs/job.md lists the keys; a figure that is unknown is null.
+
+use serde_json::{Map, Value, json};
+use sledger_model::{
+    Assessment, Bytes, Exit, Figure, MemoryRequest, Note, Point, Program, Progress, Record, Source, StepId, TimeLimit,
+    Timestamp, Usage,
+};
+use sledger_slurm::state;
+
+use super::id;
+
+fn object(parts: impl IntoIterator<Item = Value>) -> Value {
+    let fields = |part| if let Value::Object(fields) = part { fields } else { Map::new() };
+    Value::Object(parts.into_iter().flat_map(fields).collect())
+}
+
+fn progress(progress: &Progress) -> Value {
+    let exit = progress.exit.filter(|_| progress.is_finished());
+    json!({
+        "state": progress.state.map(state::name),
+        "exit_code": exit.and_then(|exit| if let Exit::Code(code) = exit { Some(code) } else { None }),
+        "signal": exit.and_then(|exit| if let Exit::Signal(signal @ ..=64) = exit { Some(signal) } else { None }),
+        "start_time": progress.start.map(|time| time.0),
+        "end_time": progress.end.map(|time| time.0),
+    })
+}
+
+fn usage(usage: &Usage) -> Value {
+    let size = |figure: Option<Figure<Bytes>>| figure.map(|figure| figure.map(|bytes| json!(bytes.0)));
+    let count = |figure: Option<Figure<u64>>| figure.map(|figure| figure.map(Value::from));
+    let figures = [
+        ("cpu_seconds", usage.cpu.map(|cpu| cpu.map(|cpu| cpu.total().as_seconds().into()))),
+        ("user_cpu_seconds", usage.cpu.map(|cpu| cpu.map(|cpu| cpu.user.as_seconds().into()))),
+        ("system_cpu_seconds", usage.cpu.map(|cpu| cpu.map(|cpu| cpu.system.as_seconds().into()))),
+        ("peak_memory_bytes", size(usage.needed_memory)),
+        ("charged_memory_bytes", size(usage.charged_memory)),
+        ("virtual_memory_bytes", size(usage.virtual_size)),
+        ("major_page_faults", count(usage.major_faults)),
+        ("minor_page_faults", count(usage.minor_faults)),
+        ("read_bytes", size(usage.read)),
+        ("written_bytes", size(usage.written)),
+    ];
+    let basis: Value =
+        figures.iter().map(|(key, figure)| (*key, figure.as_ref().map(|figure| figure.basis.name()))).collect();
+    figures
+        .into_iter()
+        .map(|(key, figure)| (key, figure.map(|figure| figure.value)))
+        .chain([("basis", Some(basis))])
+        .collect()
+}
+
+fn program(program: &Program) -> Value {
+    json!({
+        "name": &*program.name,
+        "processes": program.processes,
+        "cpu_seconds": program.cpu.as_seconds(),
+        "peak_memory_bytes": program.peak_memory.map(|bytes| bytes.0),
+    })
+}
+
+fn series(record: &Record, step: Option<StepId>) -> Option<Value> {
+    // The series of a job's only step is the job's.
+    let step = step.filter(|_| record.steps.len() > 1);
+    let points = record.series[record.series.binary_search_by_key(&step, |each| each.step).ok()?].series.points();
+    let sizes = |get: fn(&Point) -> Option<Bytes>| {
+        points.iter().map(|point| get(point).map(|bytes| bytes.0)).collect::<Value>()
+    };
+    Some(json!({
+        "seconds": points.iter().map(|point| point.time.as_seconds()).collect::<Value>(),
+        "cpu_seconds": points.iter().map(|point| point.cpu.as_seconds()).collect::<Value>(),
+        "memory_low_bytes": sizes(|point| point.memory_low),
+        "memory_high_bytes": sizes(|point| point.memory_high),
+        "read_bytes": sizes(|point| point.read),
+        "written_bytes": sizes(|point| point.written),
+    }))
+}
+
+pub fn json(record: &Record, now: Timestamp) -> Value {
+    let Record { job, notes, measurement, .. } = record;
+    let assessment = Assessment::of(record, now);
+    let steps = record.steps.iter().map(|step| {
+        let (elapsed, used) = record.step_figures(step, now);
+        let measured = measurement.as_ref().and_then(|measurement| measurement.step(step.id));
+        let identity = json!({ "id": step.id.to_string(), "name": step.name.known(), "tasks": step.tasks, "elapsed_seconds": elapsed.as_seconds() });
+        let detail = json!({
+            "programs": measured.map(|measured| measured.programs.iter().map(program).collect::<Value>()),
+            "series": series(record, Some(step.id)),
+        });
+        object([identity, progress(&step.progress), usage(&used), detail])
+    });
+    let (per_cpu, per_node) = match job.memory_request {
+        Some(MemoryRequest::PerCpu(each)) => (Some(each.bytes().0), None),
+        Some(MemoryRequest::PerNode(each)) => (None, Some(each.bytes().0)),
+        Some(MemoryRequest::WholeNode) | None => (None, None),
+    };
+    let identity = json!({
+        "id": id(job),
+        "raw_id": job.id.0,
+        "cluster": job.cluster.known(),
+        "source": if job.source == Source::Run { "run" } else { "slurm" },
+        "name": job.name.known(),
+        "user": job.user.known(),
+        "account": job.account.known(),
+        "partition": job.partition.known(),
+        "node_list": job.nodes.known().filter(|_| job.progress.start.is_some()),
+        "command": notes.text(Note::SubmitLine),
+        "enclosing_job": notes.text(Note::EnclosingJob),
+        "submit_time": job.submit.map(|time| time.0),
+    });
+    let request = json!({
+        "elapsed_seconds": assessment.elapsed.map(|elapsed| elapsed.as_seconds()),
+        "time_limit_seconds": job.time_limit.and_then(TimeLimit::seconds).map(|limit| limit.0),
+        "nodes": job.number_of_nodes(),
+        "cpus": assessment.cpus,
+        "gpus": assessment.gpus,
+        "requested_memory_bytes": assessment.requested_memory.map(|bytes| bytes.0),
+        "requested_memory_per_cpu_bytes": per_cpu,
+        "requested_memory_per_node_bytes": per_node,
+        "cpu_efficiency": assessment.cpu_efficiency,
+        "memory_efficiency": assessment.memory_efficiency,
+        "time_efficiency": assessment.time_efficiency,
+    });
+    let detail = json!({
+        "cut_short": measurement.as_ref().is_some_and(|measurement| measurement.cut_short),
+        "programs": measurement.as_ref().map(|_| record.programs().iter().map(program).collect::<Value>()),
+        "steps": steps.collect::<Value>(),
+        "series": series(record, None),
+    });
+    object([identity, progress(&job.progress), request, usage(&assessment.usage), detail])
+}

@@ -1,0 +1,106 @@
+//! Arguments, settings, and dispatch on the name that the program was called by.
+
+mod import;
+mod job;
+mod run;
+mod sacct;
+mod store;
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::SystemTime;
+
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use sledger_agent::say;
+use sledger_slurm::moment::Clock;
+
+/// Job accounting for Slurm clusters and single machines
+#[derive(Parser)]
+#[command(name = "sledger", version, max_term_width = 100)]
+struct Cli {
+    /// The ledger [default: sledger/ledger.db in your data folder]
+    #[arg(long, global = true, env = "SLEDGER_DB", value_name = "FILE", hide_env_values = true)]
+    db: Option<OsString>,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Run a command or a batch script, and record what it uses
+    Run(Deferred<run::Arguments>),
+    /// Show what one job asked for and what it used
+    Job(Deferred<job::Arguments>),
+    /// List jobs and steps as Slurm's sacct does
+    Sacct(Deferred<sacct::Arguments>),
+    /// Add a site's history from a dump of slurmdbd's database
+    Import(Deferred<import::Arguments>),
+}
+
+/// Arguments that are described to clap only if their command is the one called, which saves each start some time.
+struct Deferred<T>(Box<T>);
+
+impl<T: FromArgMatches> FromArgMatches for Deferred<T> {
+    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+        T::from_arg_matches(matches).map(|arguments| Self(Box::new(arguments)))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+        self.0.update_from_arg_matches(matches)
+    }
+}
+
+impl<T: Args> Args for Deferred<T> {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        command.defer(T::augment_args)
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        command.defer(T::augment_args_for_update)
+    }
+}
+
+fn clock() -> Clock {
+    Clock { now: SystemTime::now().into(), zone: jiff::tz::TimeZone::system() }
+}
+
+fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {
+    Cli::from_arg_matches(&Cli::command().try_get_matches_from(words)?)
+}
+
+fn dispatch(mut words: Vec<OsString>) -> anyhow::Result<u8> {
+    match words.first().and_then(|name| Path::new(name).file_name()?.to_str()) {
+        Some("srun") => return run::srun(&words),
+        Some("sacct") => drop(words.splice(..1, ["sledger".into(), "sacct".into()])),
+        _ => {}
+    }
+    let Cli { db, action } = parse(&words)?;
+    let location = store::Location(db.filter(|path| !path.is_empty()).map(PathBuf::from));
+    match action {
+        Action::Run(arguments) => return run::run(*arguments.0, &words, &location),
+        Action::Job(arguments) => arguments.0.show(&location)?,
+        Action::Sacct(arguments) => arguments.0.list(&location)?,
+        Action::Import(arguments) => arguments.0.import(&location)?,
+    }
+    Ok(0)
+}
+
+fn main() -> ExitCode {
+    let error = match dispatch(std::env::args_os().collect()) {
+        Ok(status) => return status.into(),
+        Err(error) => error,
+    };
+    if let Some(usage) = error.downcast_ref::<clap::Error>() {
+        let _ = usage.print();
+        // Slurm's commands exit with 1 on a usage error, and scripts check for that.
+        return u8::from(usage.use_stderr()).into();
+    }
+    // `| head` is no failure.
+    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    say(sledger_report::printable(&format!("{error:#}")));
+    ExitCode::FAILURE
+}

@@ -1,0 +1,73 @@
+//! Host lists such as `n[01-04,7],gpu1`, read without expanding them.
+
+use crate::digits;
+
+/// The comma-separated items, leaving brackets whole.
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    let mut inside = false;
+    list.split(move |character| {
+        inside = character == '[' || (inside && character != ']');
+        character == ',' && !inside
+    })
+    .filter(|item| !item.is_empty())
+}
+
+/// The first number, the count and the width in digits of each range between a pair of brackets.
+fn ranges(inside: &str) -> impl Iterator<Item = Option<(u64, u64, usize)>> {
+    inside.split(',').map(|range| {
+        let (low, high) = range.split_once('-').unwrap_or((range, range));
+        let first: u64 = digits(low)?;
+        Some((first, digits::<u64>(high)?.checked_sub(first)?.checked_add(1)?, low.len()))
+    })
+}
+
+fn range_size(inside: &str) -> Option<u64> {
+    ranges(inside).try_fold(0u64, |sum, range| sum.checked_add(range?.1))
+}
+
+/// Each stretch of plain text, with the bracket that follows it.
+fn pieces(item: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    item.split(']').map(|piece| piece.split_once('[').map_or((piece, None), |(text, inside)| (text, Some(inside))))
+}
+
+fn item_size(item: &str) -> Option<u64> {
+    pieces(item)
+        .filter_map(|(_, inside)| inside)
+        .try_fold(1u64, |product, inside| product.checked_mul(range_size(inside)?))
+}
+
+/// None if the list is malformed.
+pub fn count(list: &str) -> Option<u64> {
+    items(list).try_fold(0u64, |sum, item| sum.checked_add(item_size(item)?))
+}
+
+/// Writes the host at `index`, counting from 0. None if there is none.
+pub fn write_nth(out: &mut String, list: &str, mut index: u64) -> Option<()> {
+    for item in items(list) {
+        let mut size = item_size(item)?;
+        if index >= size {
+            index -= size;
+            continue;
+        }
+        for (text, inside) in pieces(item) {
+            out.push_str(text);
+            let Some(inside) = inside else { continue };
+            // The last bracket counts fastest.
+            size /= range_size(inside)?;
+            let mut place = index / size;
+            index %= size;
+            for (first, count, width) in ranges(inside).flatten() {
+                if place < count {
+                    let mut buffer = itoa::Buffer::new();
+                    let number = buffer.format(first + place);
+                    out.extend(std::iter::repeat_n('0', width.saturating_sub(number.len())));
+                    out.push_str(number);
+                    break;
+                }
+                place -= count;
+            }
+        }
+        return Some(());
+    }
+    None
+}

@@ -1,0 +1,56 @@
+//! Slurm's dialect: how it writes states, times, sizes, host lists, job ids and batch scripts. No SQL.
+//!
+//! Writers append to a `String`, since a listing calls them millions of times.
+
+pub mod codes;
+pub mod directives;
+pub mod duration;
+pub mod hostlist;
+pub mod job_id;
+pub mod moment;
+pub mod pattern;
+pub mod size;
+pub mod state;
+pub mod tres;
+
+use std::borrow::Cow;
+
+/// Text that does not say what it should.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not {expected}")]
+pub struct Invalid {
+    text: String,
+    expected: &'static str,
+}
+
+impl Invalid {
+    pub fn new(text: &str, expected: &'static str) -> Self {
+        Self { text: text.chars().take(80).collect(), expected }
+    }
+}
+
+/// Slurm stores whatever bytes it was given. Those that are not UTF-8 are read as MySQL's latin1, which keeps them all.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::Borrowed)
+}
+
+pub fn write_number(out: &mut String, number: impl itoa::Integer) {
+    out.push_str(itoa::Buffer::new().format(number));
+}
+
+/// What a writer writes.
+pub fn written(write: impl FnOnce(&mut String)) -> String {
+    let mut out = String::new();
+    write(&mut out);
+    out
+}
+
+/// Digits only: `str::parse` would also take a sign.
+fn digits<T: std::str::FromStr>(text: &str) -> Option<T> {
+    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+}
+
+fn write_two_digits(out: &mut String, number: u64) {
+    out.push(char::from(b'0' + (number / 10 % 10) as u8));
+    out.push(char::from(b'0' + (number % 10) as u8));
+}

@@ -1,0 +1,122 @@
+//! Trackable resources: `cpu=4,mem=8G,node=1`.
+
+use sledger_model::{Direction, Joules, Mebibytes, Micros, Resource, Resources, Statistic, Step, Text};
+
+use crate::size::{self, Scaling, Unit};
+use crate::{Invalid, digits, duration, hostlist, write_number};
+
+/// The resources that every site has, from id 1 up.
+pub const BUILT_IN: [&str; 8] = ["cpu", "mem", "energy", "node", "billing", "fs/disk", "vmem", "pages"];
+
+pub fn resource(name: &str) -> Resource {
+    match name {
+        "cpu" => Resource::Cpu,
+        "mem" => Resource::Memory,
+        "energy" => Resource::Energy,
+        "fs/disk" => Resource::Disk,
+        "vmem" => Resource::VirtualMemory,
+        "pages" => Resource::Pages,
+        other => Resource::Other(other.into()),
+    }
+}
+
+pub fn name(resource: &Resource) -> &str {
+    match resource {
+        Resource::Cpu => "cpu",
+        Resource::Memory => "mem",
+        Resource::Energy => "energy",
+        Resource::Disk => "fs/disk",
+        Resource::VirtualMemory => "vmem",
+        Resource::Pages => "pages",
+        Resource::Other(name) => name,
+    }
+}
+
+/// Sizes are in MiB.
+pub fn set(resources: &mut Resources, name: &str, count: u64) {
+    match name {
+        "cpu" => resources.cpus = count.try_into().ok(),
+        "mem" => resources.memory = Some(Mebibytes(count)),
+        "node" => resources.nodes = count.try_into().ok(),
+        "billing" => resources.billing = Some(count),
+        "energy" => resources.energy = Some(Joules(count)),
+        other => resources.other.push((other.into(), count)),
+    }
+}
+
+fn is_size(name: &str) -> bool {
+    name == "mem" || name == "gres/gpumem" || name.starts_with("bb/")
+}
+
+fn write_list(out: &mut String, entries: &mut [(&str, u64)], mut write_count: impl FnMut(&mut String, &str, u64)) {
+    // As Slurm sorts the finished `name=count`: `gres/gpu:a100` comes before `gres/gpu`.
+    entries.sort_unstable_by(|(one, _), (other, _)| one.bytes().chain([b'=']).cmp(other.bytes().chain([b'='])));
+    for (index, (name, count)) in entries.iter().enumerate() {
+        if index > 0 {
+            out.push(',');
+        }
+        out.push_str(name);
+        out.push('=');
+        write_count(out, name, *count);
+    }
+}
+
+pub fn write(out: &mut String, resources: &Resources, scaling: Scaling) {
+    let built_in = [
+        ("billing", resources.billing),
+        ("cpu", resources.cpus.map(u64::from)),
+        ("energy", resources.energy.map(|energy| energy.0)),
+        ("mem", resources.memory.map(|memory| memory.0)),
+        ("node", resources.nodes.map(u64::from)),
+    ];
+    let mut entries = Vec::with_capacity(built_in.len() + resources.other.len());
+    entries.extend(built_in.into_iter().filter_map(|(name, count)| Some((name, count?))));
+    entries.extend(resources.other.iter().map(|(name, count)| (&**name, *count)));
+    write_list(out, &mut entries, |out, name, count| {
+        if is_size(name) {
+            size::write_binary(out, count as f64, Unit::Mega, scaling)
+        } else {
+            write_number(out, count)
+        }
+    });
+}
+
+/// One of the `TRESUsage` fields.
+pub fn write_usage(out: &mut String, step: &Step, direction: Direction, statistic: Statistic, scaling: Scaling) {
+    let spreads = step.statistics.0.iter().filter(|spread| spread.direction == direction);
+    let mut entries: Vec<_> =
+        spreads.filter_map(|spread| Some((name(&spread.resource), spread.get(statistic)?))).collect();
+    write_list(out, &mut entries, |out, name, count| match (statistic, name) {
+        (Statistic::MaxNode | Statistic::MinNode, _) => {
+            hostlist::write_nth(out, &step.nodes, count).unwrap_or_else(|| out.push_str("(null)"));
+        }
+        (Statistic::MaxTask | Statistic::MinTask, _) | (_, "gres/gpuutil") => write_number(out, count),
+        (_, "cpu") => duration::write(out, Micros::from_millis(count).whole_seconds()),
+        _ => size::write_binary(out, count as f64, Unit::One, scaling),
+    });
+}
+
+/// The value of `--gres`: `gpu`, `gpu:2`, `gpu:a100:2`, or several of them. A typed resource also counts untyped.
+pub fn parse_generic(text: &str) -> Result<Vec<(Text, u64)>, Invalid> {
+    let mut counts: Vec<(Text, u64)> = Vec::new();
+    for item in text.split(',').filter(|item| !item.eq_ignore_ascii_case("none")) {
+        let item = item.trim_start_matches("gres/").trim_start_matches("gres:");
+        let counted = item.rsplit_once(':').and_then(|(name, count)| {
+            digits::<u64>(count.trim_end_matches(char::is_alphabetic))?;
+            Some((name, size::parse(count, Unit::One, 1024).ok()?))
+        });
+        let (name, count) = counted.unwrap_or((item, 1));
+        let is_word = |part: &str| part.starts_with(char::is_alphanumeric) && !part.contains(['=', ' ']);
+        if !name.split(':').all(is_word) || name.matches(':').count() > 1 {
+            return Err(Invalid::new(text, "a generic resource such as gpu:2 or gpu:a100:2"));
+        }
+        for name in name.split_once(':').map(|(untyped, _)| untyped).into_iter().chain([name]) {
+            let name = Text::from(format!("gres/{name}"));
+            match counts.iter_mut().find(|(known, _)| *known == name) {
+                Some((_, sum)) => *sum = sum.saturating_add(count),
+                None => counts.push((name, count)),
+            }
+        }
+    }
+    Ok(counts)
+}
