@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::ops::AddAssign;
 
-use rusqlite::{OptionalExtension, Transaction, params};
-use sledger_model::{Item, Job, Parts, Record, Text, encode};
+use rusqlite::{OptionalExtension, Statement, Transaction, params};
+use sledger_model::{Item, Job, Parts, Rejected, SiteRecord, Text};
 
+use crate::packed::{PART_TABLES, Packed, pack_job};
 use crate::{Ledger, Result, key, query, site};
 
 /// What became of the jobs that were stored.
@@ -24,22 +25,54 @@ impl AddAssign for Tally {
     }
 }
 
-impl Ledger {
-    /// Stores all of `items` or none. Readers wait while it commits, so pass thousands at a time, not millions.
-    pub fn store(&mut self, items: Vec<Item>) -> Result<Tally> {
-        self.database.write(|transaction| {
-            let mut ingest = Ingest { transaction, people: HashMap::new(), tally: Tally::default() };
-            let mut records = Vec::with_capacity(items.len());
-            for item in items {
-                match item {
-                    Item::Job(record) => records.push(record),
-                    Item::Site(record) => site::store(transaction, &record)?,
-                    Item::Rejected(row) => site::store_rejected(transaction, &row)?,
-                }
+/// What one transaction stores. Filling it does the encoding, so another thread can do that.
+#[derive(Default)]
+pub struct Batch {
+    jobs: Vec<Packed>,
+    site: Vec<SiteRecord>,
+    rejected: Vec<Rejected>,
+    weight: usize,
+}
+
+impl Batch {
+    pub fn push(&mut self, item: Item) {
+        const A_ROW: usize = 256;
+        self.weight += A_ROW;
+        match item {
+            Item::Job(record) => {
+                let packed = Packed::new(*record);
+                self.weight += packed.parts.iter().map(Vec::len).sum::<usize>();
+                self.jobs.push(packed);
             }
-            // Appending in key order leaves SQLite's pages full.
-            records.sort_by_key(|record| record.job.listing_order());
-            records.into_iter().try_for_each(|record| ingest.store(*record))?;
+            Item::Site(record) => self.site.push(*record),
+            Item::Rejected(row) => self.rejected.push(row),
+        }
+    }
+
+    /// Large enough to store efficiently. Readers wait while it commits, so it should not grow much more.
+    pub fn is_full(&self) -> bool {
+        self.weight >= 8 << 20
+    }
+}
+
+impl FromIterator<Item> for Batch {
+    fn from_iter<I: IntoIterator<Item = Item>>(items: I) -> Self {
+        let mut batch = Self::default();
+        items.into_iter().for_each(|item| batch.push(item));
+        batch
+    }
+}
+
+impl Ledger {
+    /// Stores all of it or none.
+    pub fn store(&mut self, batch: &mut Batch) -> Result<Tally> {
+        // Appending in key order leaves SQLite's pages full.
+        batch.jobs.sort_by_cached_key(|packed| packed.job.listing_order());
+        self.database.write(|transaction| {
+            batch.site.iter().try_for_each(|record| site::store(transaction, record))?;
+            batch.rejected.iter().try_for_each(|row| site::store_rejected(transaction, row))?;
+            let mut ingest = Ingest::new(transaction)?;
+            batch.jobs.iter().try_for_each(|packed| ingest.store(packed))?;
             Ok(ingest.tally)
         })
     }
@@ -47,23 +80,39 @@ impl Ledger {
 
 struct Ingest<'a> {
     transaction: &'a Transaction<'a>,
+    put_job: Statement<'a>,
+    put_parts: Vec<Statement<'a>>,
     people: HashMap<(Text, Option<u32>), i64>,
+    last_key: i64,
     tally: Tally,
 }
 
-impl Ingest<'_> {
-    fn store(&mut self, arriving: Record) -> Result<()> {
+impl<'a> Ingest<'a> {
+    fn new(transaction: &'a Transaction) -> Result<Self> {
+        let put_part = |table| transaction.prepare(&format!("REPLACE INTO {table} VALUES (?1, ?2)"));
+        Ok(Self {
+            transaction,
+            put_job: transaction.prepare("REPLACE INTO job VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)")?,
+            put_parts: PART_TABLES.iter().map(put_part).collect::<rusqlite::Result<_>>()?,
+            people: HashMap::new(),
+            last_key: transaction.query_one("SELECT coalesce(max(key), -1) FROM job", [], |row| row.get(0))?,
+            tally: Tally::default(),
+        })
+    }
+
+    fn store(&mut self, arriving: &Packed) -> Result<()> {
         let mut runs = query::runs(self.transaction, &arriving.job)?;
         let same_run = runs.iter().position(|(_, run)| run.submit == arriving.job.submit);
-        let (key, record) = match same_run.map(|index| runs.remove(index)) {
+        let merged;
+        let (key, packed) = match same_run.map(|index| runs.remove(index)) {
             None => {
                 self.tally.new += 1;
                 (self.free_key(&arriving.job)?, arriving)
             }
             Some((key, _)) => {
                 let stored = query::load(self.transaction, key, Parts::ALL)?;
-                let merged = (stored != arriving).then(|| stored.clone().merge(arriving));
-                let Some(merged) = merged.filter(|merged| *merged != stored) else {
+                merged = (stored != *arriving).then(|| stored.merged_with(arriving)).transpose()?;
+                let Some(merged) = merged.as_ref().filter(|merged| **merged != stored) else {
                     self.tally.unchanged += 1;
                     return Ok(());
                 };
@@ -74,11 +123,15 @@ impl Ingest<'_> {
         for (earlier, _) in runs.iter().filter(|(other, _)| *other < key) {
             self.transaction.prepare_cached("UPDATE job SET superseded = 1 WHERE key = ?1")?.execute([earlier])?;
         }
-        self.write(key, &record, runs.iter().any(|(other, _)| *other > key))
+        self.write(key, packed, runs.iter().any(|(other, _)| *other > key))
     }
 
-    fn free_key(&self, job: &Job) -> Result<i64> {
+    fn free_key(&mut self, job: &Job) -> Result<i64> {
         let keys = key::of_second(job.filed_at());
+        if self.last_key <= *keys.end() {
+            self.last_key = (self.last_key + 1).max(*keys.start());
+            return Ok(self.last_key);
+        }
         let mut last = self.transaction.prepare_cached("SELECT max(key) FROM job WHERE key BETWEEN ?1 AND ?2")?;
         let last: Option<i64> = last.query_one([keys.start(), keys.end()], |row| row.get(0))?;
         Ok(last.map_or(*keys.start(), |last| last + 1))
@@ -98,32 +151,21 @@ impl Ingest<'_> {
         Ok(id)
     }
 
-    fn write(&mut self, key: i64, record: &Record, superseded: bool) -> Result<()> {
-        let job = &record.job;
+    fn write(&mut self, key: i64, Packed { job, parts }: &Packed, superseded: bool) -> Result<()> {
         let person = self.person(job)?;
-        self.transaction.prepare_cached("REPLACE INTO job VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)")?.execute(
-            params![
-                key,
-                job.progress.state.map(|state| state as u8),
-                person,
-                superseded,
-                job.id.0,
-                job.parent().map(|parent| parent.0),
-                key::span(job),
-                job.progress.end.map(|end| end.0),
-                encode(job),
-            ],
-        )?;
-        let put = |sql, body: Vec<u8>| self.transaction.prepare_cached(sql)?.execute(params![key, body]);
-        put("REPLACE INTO notes VALUES (?1, ?2)", encode(&record.notes))?;
-        if !record.steps.is_empty() {
-            put("REPLACE INTO steps VALUES (?1, ?2)", encode(&record.steps))?;
-        }
-        if let Some(measurement) = &record.measurement {
-            put("REPLACE INTO measurement VALUES (?1, ?2)", encode(measurement))?;
-        }
-        if !record.series.is_empty() {
-            put("REPLACE INTO series VALUES (?1, ?2)", zstd::bulk::compress(&encode(&record.series), 3)?)?;
+        self.put_job.execute(params![
+            key,
+            job.progress.state.map(|state| state as u8),
+            person,
+            superseded,
+            job.id.0,
+            job.parent().map(|parent| parent.0),
+            key::span(job),
+            job.progress.end.map(|end| end.0),
+            pack_job((**job).clone()),
+        ])?;
+        for (put, body) in self.put_parts.iter_mut().zip(parts).filter(|(_, body)| !body.is_empty()) {
+            put.execute(params![key, body])?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod database;
 mod ingest;
 mod key;
+mod packed;
 mod query;
 mod schema;
 mod site;
@@ -11,7 +12,7 @@ mod turn;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use ingest::Tally;
+pub use ingest::{Batch, Tally};
 pub use schema::FORMAT_VERSION;
 
 #[derive(Debug, thiserror::Error)]

@@ -6,7 +6,8 @@ use std::ops::RangeInclusive;
 use rusqlite::{Row, Transaction};
 use sledger_model::{Job, Parts, Query, Record, State, User};
 
-use crate::{Error, Ledger, Result, key};
+use crate::packed::{PART_TABLES, Packed, unpack_job};
+use crate::{Ledger, Result, key};
 
 /// Rows read in one transaction. Between pages no lock is held, so a slow consumer holds up nobody.
 const PAGE: usize = 1024;
@@ -31,7 +32,7 @@ impl Ledger {
             let mut rows = statement.query([])?;
             let mut latest: Option<(i64, Job)> = None;
             while let Some(row) = rows.next()? {
-                let (key, job): (i64, Job) = (row.get(0)?, minicbor::decode(blob(row, 1)?)?);
+                let (key, job): (i64, Job) = (row.get(0)?, unpack_job(blob(row, 1)?)?);
                 match &latest {
                     Some((best, _)) if key::second(*best) != key::second(key) => break,
                     Some((_, best)) if best.id > job.id => {}
@@ -39,7 +40,7 @@ impl Ledger {
                     _ => {}
                 }
             }
-            latest.map(|(key, _)| load(transaction, key, query.parts)).transpose()
+            latest.map(|(key, _)| load(transaction, key, query.parts)?.unpack()).transpose()
         })
     }
 }
@@ -63,7 +64,7 @@ impl Iterator for Jobs<'_> {
                 return Some(Err(error));
             }
         }
-        self.ready.pop_front().map(Found::unpack)
+        self.ready.pop_front().map(|found| found.packed.unpack())
     }
 }
 
@@ -79,7 +80,7 @@ impl Jobs<'_> {
         })?;
         let last = self.unsorted.last().map(|found| key::second(found.key)).filter(|_| !finished);
         let complete = self.unsorted.partition_point(|found| Some(key::second(found.key)) != last);
-        self.unsorted[..complete].sort_by_key(|found| found.job.listing_order());
+        self.unsorted[..complete].sort_by_key(|found| found.packed.job.listing_order());
         self.ready.extend(self.unsorted.drain(..complete));
         Ok(())
     }
@@ -167,13 +168,13 @@ impl Plan {
                     return Ok(());
                 }
                 room -= 1;
-                let job: Job = minicbor::decode(blob(row, JOB)?)?;
+                let job: Job = unpack_job(blob(row, JOB)?)?;
                 let may_be_hidden = !query.every_run && job.progress.state != Some(State::Resizing);
                 let has_later_match = || -> Result<bool> {
                     Ok(runs(transaction, &job)?.iter().any(|(other, run)| *other > key && query.matches(run)))
                 };
                 if query.matches(&job) && !(may_be_hidden && row.get(SUPERSEDED)? && has_later_match()?) {
-                    found.push(Found::new(key, job, row)?);
+                    found.push(Found { key, packed: with_parts(job, row)? });
                 }
             }
         }
@@ -188,12 +189,12 @@ const FIRST_PART: usize = 3;
 
 /// As subqueries, the parts that were not asked for cost nothing.
 fn select(parts: Parts) -> String {
-    let tables =
-        [("notes", parts.notes), ("steps", parts.steps), ("measurement", parts.steps), ("series", parts.series)];
-    let columns = tables.map(|(table, wanted)| match wanted {
+    let wanted = [parts.notes, parts.steps, parts.steps, parts.series];
+    let column = |(table, wanted)| match wanted {
         true => format!("(SELECT body FROM {table} WHERE {table}.key = job.key)"),
         false => "NULL".to_owned(),
-    });
+    };
+    let columns: Vec<_> = PART_TABLES.iter().zip(wanted).map(column).collect();
     format!("SELECT key, superseded, body, {} FROM job", columns.join(", "))
 }
 
@@ -202,43 +203,25 @@ fn blob<'a>(row: &'a Row, column: usize) -> Result<&'a [u8]> {
     Ok(row.get_ref(column)?.as_blob_or_null().map_err(rusqlite::Error::from)?.unwrap_or_default())
 }
 
-/// A job whose other parts are still packed: a whole array may wait here to be sorted.
+/// Still packed, since a whole array may wait to be sorted.
 struct Found {
     key: i64,
-    job: Box<Job>,
-    parts: [Vec<u8>; 4],
+    packed: Packed,
 }
 
-impl Found {
-    fn new(key: i64, job: Job, row: &Row) -> Result<Self> {
-        let mut parts = <[Vec<u8>; 4]>::default();
-        for (column, part) in (FIRST_PART..).zip(&mut parts) {
-            *part = blob(row, column)?.to_vec();
-        }
-        Ok(Self { key, job: Box::new(job), parts })
+fn with_parts(job: Job, row: &Row) -> Result<Packed> {
+    let mut parts = <[Vec<u8>; 4]>::default();
+    for (column, part) in (FIRST_PART..).zip(&mut parts) {
+        *part = blob(row, column)?.to_vec();
     }
-
-    fn unpack(self) -> Result<Record> {
-        fn part<T: Default + for<'a> minicbor::Decode<'a, ()>>(bytes: &[u8]) -> Result<T> {
-            if bytes.is_empty() { Ok(T::default()) } else { minicbor::decode(bytes).map_err(Error::from) }
-        }
-        let [notes, steps, measurement, series] = self.parts;
-        let series = if series.is_empty() { series } else { zstd::decode_all(&*series)? };
-        Ok(Record {
-            job: *self.job,
-            notes: part(&notes)?,
-            steps: part(&steps)?,
-            measurement: part(&measurement)?,
-            series: part(&series)?,
-        })
-    }
+    Ok(Packed { job: Box::new(job), parts })
 }
 
-pub fn load(transaction: &Transaction, key: i64, parts: Parts) -> Result<Record> {
+pub fn load(transaction: &Transaction, key: i64, parts: Parts) -> Result<Packed> {
     let mut statement = transaction.prepare_cached(&format!("{} WHERE key = ?1", select(parts)))?;
     let mut rows = statement.query([key])?;
     let row = rows.next()?.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
-    Found::new(key, minicbor::decode(blob(row, JOB)?)?, row)?.unpack()
+    with_parts(unpack_job(blob(row, JOB)?)?, row)
 }
 
 /// Every stored run with this job's id on its cluster, with its key.
@@ -247,7 +230,7 @@ pub fn runs(transaction: &Transaction, job: &Job) -> Result<Vec<(i64, Job)>> {
     let mut rows = statement.query([job.id.0])?;
     let mut runs = Vec::new();
     while let Some(row) = rows.next()? {
-        let run: Job = minicbor::decode(blob(row, 1)?)?;
+        let run: Job = unpack_job(blob(row, 1)?)?;
         if run.cluster == job.cluster {
             runs.push((row.get(0)?, run));
         }

@@ -8,54 +8,72 @@ use crate::Text;
 #[cbor(index_only)]
 #[rustfmt::skip]
 pub enum Note {
-    #[n(0)] WorkDir,
-    #[n(1)] SubmitLine,
-    #[n(2)] StandardInput,
-    #[n(3)] StandardOutput,
-    #[n(4)] StandardError,
-    #[n(5)] DatabaseIndex,
-    #[n(6)] AssociationId,
-    #[n(7)] QosId,
-    #[n(8)] Priority,
-    #[n(9)] Flags,
-    #[n(10)] Reason,
-    #[n(11)] DerivedExitCode,
-    #[n(12)] Restarts,
-    #[n(13)] Wckey,
-    #[n(14)] WckeyId,
-    #[n(15)] Layout,
-    #[n(16)] AverageFrequency,
-    #[n(17)] MinimumFrequency,
-    #[n(18)] MaximumFrequency,
-    #[n(19)] Governor,
-    #[n(20)] OriginalSluid,
-    #[n(21)] Exclusive,
-    #[n(22)] Oversubscribe,
-    #[n(23)] Comment,
-    #[n(24)] AdminComment,
-    #[n(25)] SystemComment,
-    #[n(26)] Constraints,
-    #[n(27)] Container,
-    #[n(28)] Extra,
-    #[n(29)] FailedNode,
-    #[n(30)] Licenses,
-    #[n(31)] McsLabel,
-    #[n(32)] BlockId,
-    #[n(33)] RequestedQos,
-    #[n(34)] Reservation,
-    #[n(35)] ReservationId,
-    #[n(36)] RequestedReservation,
-    #[n(37)] SegmentSize,
-    #[n(38)] Group,
-    /// The text itself, or the id of a stored script.
-    #[n(39)] Script,
-    /// The job inside which `sledger run` was started, and whose figures include this one's.
-    #[n(40)] EnclosingJob,
+    #[n(0)] Layout,
+    #[n(1)] MinimumFrequency,
+    #[n(2)] MaximumFrequency,
+    #[n(3)] Governor,
+    /// Kilohertz.
+    #[n(4)] AverageFrequency,
     /// Joules.
-    #[n(41)] ConsumedEnergy,
+    #[n(5)] ConsumedEnergy,
+    #[n(6)] Reason,
+    #[n(7)] DerivedExitCode,
+    #[n(8)] Restarts,
+    #[n(9)] WckeyId,
+    #[n(10)] Priority,
+    #[n(11)] Flags,
+    #[n(12)] OriginalSluid,
+    #[n(13)] DatabaseIndex,
+    #[n(14)] AssociationId,
+    #[n(15)] QosId,
+    #[n(16)] WorkDir,
+    #[n(17)] SubmitLine,
+    #[n(18)] StandardInput,
+    #[n(19)] StandardOutput,
+    #[n(20)] StandardError,
+    #[n(21)] Wckey,
+    #[n(22)] Exclusive,
+    #[n(23)] Oversubscribe,
+    #[n(24)] Comment,
+    #[n(25)] AdminComment,
+    #[n(26)] SystemComment,
+    #[n(27)] Constraints,
+    #[n(28)] Container,
+    #[n(29)] Extra,
+    #[n(30)] FailedNode,
+    #[n(31)] Licenses,
+    #[n(32)] McsLabel,
+    #[n(33)] BlockId,
+    #[n(34)] RequestedQos,
+    #[n(35)] Reservation,
+    #[n(36)] ReservationId,
+    #[n(37)] RequestedReservation,
+    #[n(38)] SegmentSize,
+    #[n(39)] Group,
+    /// The text itself, or the id of a stored script.
+    #[n(40)] Script,
+    /// The job inside which `sledger run` was started, and whose figures include this one's.
+    #[n(41)] EnclosingJob,
     #[n(42)] RequestedGres,
     #[n(43)] AllocatedGres,
 }
+
+/// Stored as one bit each when they are 0.
+const OFTEN_ZERO: [Note; 13] = [
+    Note::Layout,
+    Note::MinimumFrequency,
+    Note::MaximumFrequency,
+    Note::Governor,
+    Note::AverageFrequency,
+    Note::ConsumedEnergy,
+    Note::Reason,
+    Note::DerivedExitCode,
+    Note::Restarts,
+    Note::WckeyId,
+    Note::Priority,
+    Note::Flags,
+    Note::OriginalSluid,
+];
 
 /// A number is the source's own figure or code.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,7 +107,10 @@ impl Notes {
     pub fn set(&mut self, note: Note, value: NoteValue) {
         match self.0.binary_search_by_key(&note, |(key, _)| *key) {
             Ok(index) => self.0[index].1 = value,
-            Err(index) => self.0.insert(index, (note, value)),
+            Err(index) => {
+                self.0.reserve(16usize.saturating_sub(self.0.len()));
+                self.0.insert(index, (note, value));
+            }
         }
     }
 
@@ -106,10 +127,16 @@ impl Notes {
     }
 }
 
+fn zero_bit((note, value): &(Note, NoteValue)) -> u16 {
+    if (*note as usize) < OFTEN_ZERO.len() && *value == NoteValue::Number(0) { 1 << *note as u16 } else { 0 }
+}
+
+/// An array: the bits of the notes that are 0, then each other note and its value.
 impl<C> Encode<C> for Notes {
     fn encode<W: encode::Write>(&self, encoder: &mut Encoder<W>, _: &mut C) -> Result<(), encode::Error<W::Error>> {
-        encoder.map(self.0.len() as u64)?;
-        for (note, value) in &self.0 {
+        let zeros: u16 = self.0.iter().map(zero_bit).sum();
+        encoder.array(1 + 2 * (self.0.len() as u64 - u64::from(zeros.count_ones())))?.u16(zeros)?;
+        for (note, value) in self.0.iter().filter(|entry| zero_bit(entry) == 0) {
             encoder.encode(note)?;
             match value {
                 NoteValue::Number(number) => encoder.u64(*number)?,
@@ -122,8 +149,12 @@ impl<C> Encode<C> for Notes {
 
 impl<C> Decode<'_, C> for Notes {
     fn decode(decoder: &mut Decoder<'_>, _: &mut C) -> Result<Self, decode::Error> {
-        let count = decoder.map()?.unwrap_or(0);
-        let mut notes = Vec::with_capacity(count.min(64) as usize);
+        let count = decoder.array()?.unwrap_or(0) / 2;
+        let zeros = decoder.u16()?;
+        let mut notes = Vec::with_capacity(count.min(64) as usize + zeros.count_ones() as usize);
+        notes.extend(
+            OFTEN_ZERO.iter().filter(|note| zeros >> **note as u16 & 1 == 1).map(|note| (*note, NoteValue::Number(0))),
+        );
         for _ in 0..count {
             let note = decoder.decode()?;
             let value = match decoder.datatype()? {
@@ -131,6 +162,9 @@ impl<C> Decode<'_, C> for Notes {
                 _ => NoteValue::Number(decoder.u64()?),
             };
             notes.push((note, value));
+        }
+        if !notes.is_sorted_by_key(|(note, _)| *note) {
+            notes.sort_unstable_by_key(|(note, _)| *note);
         }
         Ok(Self(notes))
     }

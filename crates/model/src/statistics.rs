@@ -89,14 +89,18 @@ impl Statistics {
         self.0.iter().find(|spread| spread.direction == direction && spread.resource == *resource)?.get(statistic)
     }
 
-    pub fn entry(&mut self, resource: Resource, direction: Direction) -> &mut Spread {
+    /// The index of a resource's spread, which is added if there is none.
+    pub fn place(&mut self, resource: Resource, direction: Direction) -> usize {
         let found = self.0.iter().position(|spread| spread.direction == direction && spread.resource == resource);
-        let index = found.unwrap_or_else(|| {
-            self.0.reserve(8usize.saturating_sub(self.0.len()));
+        found.unwrap_or_else(|| {
             self.0.push(Spread { resource, direction, present: 0, values: [0; STATISTICS] });
             self.0.len() - 1
-        });
-        &mut self.0[index]
+        })
+    }
+
+    pub fn entry(&mut self, resource: Resource, direction: Direction) -> &mut Spread {
+        let place = self.place(resource, direction);
+        &mut self.0[place]
     }
 }
 

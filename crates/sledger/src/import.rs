@@ -3,20 +3,17 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::sync_channel;
+use std::sync::mpsc::{channel, sync_channel};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use sledger_agent::say;
 use sledger_import::{History, dump};
-use sledger_ledger::{Ledger, Tally};
+use sledger_ledger::{Batch, Ledger, Tally};
 use sledger_model::Item;
 use sledger_report::printable;
 
 use crate::store::Location;
-
-/// Jobs, steps and other records. Readers wait while a transaction commits.
-const A_TRANSACTION: usize = 20_000;
 
 /// Between transactions, for any other writer to get its turn.
 const PAUSE: Duration = Duration::from_millis(3);
@@ -63,29 +60,31 @@ impl Arguments {
 /// One thread puts jobs together while this one stores them.
 fn store(history: History, ledger: &mut Ledger) -> Result<Counts> {
     let (sender, batches) = sync_channel(1);
-    let producer = std::thread::spawn(move || -> Result<()> {
-        let (mut batch, mut size) = (Vec::new(), 0);
+    // Memory is freed fastest by the thread that took it.
+    let (giver, returned) = channel();
+    let producer = std::thread::spawn(move || -> Result<Counts> {
+        let (mut batch, mut counts) = (Batch::default(), Counts::default());
         history.each_item(|item| {
-            size += if let Item::Job(record) = &item { 1 + record.steps.len() } else { 1 };
+            counts.note(&item);
             batch.push(item);
-            if size >= A_TRANSACTION {
-                size = 0;
+            if batch.is_full() {
                 sender.send(std::mem::take(&mut batch))?;
+                returned.try_iter().for_each(drop::<Batch>);
             }
             anyhow::Ok(())
         })?;
-        Ok(sender.send(batch)?)
+        sender.send(batch)?;
+        Ok(counts)
     });
-    let mut counts = Counts::default();
-    for (number, batch) in batches.into_iter().enumerate() {
-        batch.iter().for_each(|item| counts.note(item));
+    let mut jobs = Tally::default();
+    for (number, mut batch) in batches.into_iter().enumerate() {
         if number > 0 {
             std::thread::sleep(PAUSE);
         }
-        counts.jobs += ledger.store(batch).context("the import stopped part way; running it again will finish it")?;
+        jobs += ledger.store(&mut batch).context("the import stopped part way; running it again will finish it")?;
+        let _ = giver.send(batch);
     }
-    producer.join().map_err(|_| anyhow!("the import crashed"))??;
-    Ok(counts)
+    Ok(Counts { jobs, ..producer.join().map_err(|_| anyhow!("the import crashed"))?? })
 }
 
 impl Counts {

@@ -61,7 +61,7 @@ fn fold_in(spool: &Spool, ledger: &mut Ledger) -> Result<()> {
         };
         let (records, spent): (Vec<_>, Vec<_>) =
             files.iter().filter_map(read).map(|each| (Item::Job(Box::new(each.record)), each.spent)).unzip();
-        ledger.store(records)?;
+        ledger.store(&mut records.into_iter().collect())?;
         for file in spent.into_iter().flatten() {
             // Another reader may have been quicker. One that stays is stored again, which changes nothing.
             let _ = std::fs::remove_file(file);

@@ -4,10 +4,11 @@ mod lexer;
 
 use std::collections::HashMap;
 use std::io::Read;
+use std::sync::mpsc::{SyncSender, sync_channel};
 
 use lexer::Lexer;
 
-use crate::slurmdbd::{Cells, Tables};
+use crate::slurmdbd::{Rows, Tables};
 use crate::{Error, History, Result};
 
 /// The other statements that dump programs write.
@@ -20,17 +21,37 @@ const CONSTRAINTS: [&str; 7] = ["PRIMARY", "UNIQUE", "KEY", "CONSTRAINT", "FULLT
 /// MySQL's own limit.
 const MOST_COLUMNS: usize = 4096;
 
-/// `name` says where rejected rows came from.
-pub fn read(input: impl Read, name: &str) -> Result<History> {
-    let mut reader = Reader { lexer: Lexer::new(input), name, columns: HashMap::new(), tables: Tables::new()? };
-    reader.statements()?;
-    let Reader { mut lexer, tables, columns, .. } = reader;
-    // Tables come in the order of their names, so without comments a missing table is the only sign of a cut.
-    let lacks_last_table = !columns.contains_key("user_table") && !columns.is_empty();
-    if !lexer.completed && (lexer.announced || lacks_last_table) {
-        return Err(lexer.error("the dump is cut off: it ends with no \"Dump completed\" line"));
-    }
-    tables.finish()
+/// Rows go from one thread to the other in lots of about this many bytes.
+const A_LOT: usize = 128 << 10;
+
+enum Message {
+    /// The rows that follow belong to it.
+    Table { name: String, columns: Vec<String> },
+    /// With the line of each.
+    Rows(Rows, Vec<u64>),
+}
+
+/// `name` says where rejected rows came from. One thread splits the text while this one makes records of it.
+pub fn read(input: impl Read + Send, name: &str) -> Result<History> {
+    let (sender, messages) = sync_channel(16);
+    std::thread::scope(|scope| {
+        let splitter = scope.spawn(|| Reader { lexer: Lexer::new(input), columns: HashMap::new(), sender }.read());
+        let mut tables = Tables::new()?;
+        let mut table = None;
+        for message in messages {
+            match (message, &table) {
+                (Message::Table { name, columns }, _) => table = tables.open(&name, columns)?,
+                (Message::Rows(rows, lines), Some(table)) => {
+                    rows.iter()
+                        .zip(lines)
+                        .try_for_each(|(row, line)| tables.add(table, &row, || format!("{name}, line {line}")))?;
+                }
+                (Message::Rows(..), None) => {}
+            }
+        }
+        splitter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        tables.finish()
+    })
 }
 
 enum Token {
@@ -45,14 +66,28 @@ impl Token {
     }
 }
 
-struct Reader<'a, R> {
+struct Reader<R> {
     lexer: Lexer<R>,
-    name: &'a str,
     columns: HashMap<String, Vec<String>>,
-    tables: Tables,
+    sender: SyncSender<Message>,
 }
 
-impl<R: Read> Reader<'_, R> {
+impl<R: Read> Reader<R> {
+    fn read(mut self) -> Result<()> {
+        self.statements()?;
+        // Tables come in the order of their names, so without comments a missing table is the only sign of a cut.
+        let lacks_last_table = !self.columns.contains_key("user_table") && !self.columns.is_empty();
+        if !self.lexer.completed && (self.lexer.announced || lacks_last_table) {
+            return Err(self.lexer.error("the dump is cut off: it ends with no \"Dump completed\" line"));
+        }
+        Ok(())
+    }
+
+    /// Fails if the other thread has, and its error is the one that is reported.
+    fn send(&self, message: Message) -> Result<()> {
+        self.sender.send(message).map_err(|_| Error::Io(std::io::ErrorKind::Interrupted.into()))
+    }
+
     fn token(&mut self) -> Result<Token> {
         let mut bytes = Vec::new();
         if matches!(self.lexer.skip_filler()?, Some(b'\'' | b'"' | b'`')) {
@@ -138,7 +173,7 @@ impl<R: Read> Reader<'_, R> {
         if self.token()?.is("TABLE")
             && let (table, Some(columns)) = self.table()?
         {
-            self.tables.open(&table, &columns)?;
+            self.send(Message::Table { name: table.clone(), columns: columns.clone() })?;
             if self.columns.insert(table.clone(), columns).is_some() && table == "tres_table" {
                 return Err(self.lexer.error("a second slurmdbd database starts here: dump one at a time"));
             }
@@ -159,42 +194,44 @@ impl<R: Read> Reader<'_, R> {
                 .lexer
                 .error(format!("nothing names the columns of {name:?}: dump without --no-create-info")));
         };
-        let table = self.tables.open(&name, columns)?;
-        let mut cells = Cells::default();
-        loop {
-            self.row(&mut cells)?;
-            if let Some(table) = &table {
-                self.tables.add(table, &cells, || format!("{}, line {}", self.name, self.lexer.line()))?;
+        self.send(Message::Table { columns: columns.clone(), name })?;
+        let mut is_last = false;
+        while !is_last {
+            let (mut rows, mut lines) = (Rows::with_capacity(A_LOT), Vec::new());
+            while !is_last && rows.size() < A_LOT {
+                self.row(&mut rows)?;
+                lines.push(self.lexer.line());
+                is_last = self.mark(b",;")? == b';';
             }
-            if self.mark(b",;")? == b';' {
-                return Ok(());
-            }
+            self.send(Message::Rows(rows, lines))?;
         }
+        Ok(())
     }
 
-    #[inline]
-    fn mark(&mut self, expected: &'static [u8]) -> Result<u8> {
+    #[inline(always)]
+    fn mark(&mut self, expected: &'static [u8; 2]) -> Result<u8> {
         self.lexer.skip_space()?;
         let found = self.lexer.take()?;
-        if expected.contains(&found) {
-            return Ok(found);
-        }
-        let expected: Vec<_> = expected.iter().map(|mark| format!("'{}'", char::from(*mark))).collect();
-        Err(self.lexer.error(format!("found '{}' where a row needs {}", found.escape_ascii(), expected.join(" or "))))
+        if found == expected[0] || found == expected[1] { Ok(found) } else { Err(self.misplaced(found, expected)) }
     }
 
-    fn row(&mut self, cells: &mut Cells) -> Result<()> {
-        cells.clear();
-        self.mark(b"(")?;
-        loop {
-            cells.push_with(|out| self.value(out))?;
+    #[cold]
+    fn misplaced(&mut self, found: u8, expected: &[u8; 2]) -> Error {
+        let [one, other] = expected.map(char::from);
+        let expected = if one == other { format!("'{one}'") } else { format!("'{one}' or '{other}'") };
+        self.lexer.error(format!("found '{}' where a row needs {expected}", found.escape_ascii()))
+    }
+
+    fn row(&mut self, rows: &mut Rows) -> Result<()> {
+        self.mark(b"((")?;
+        for _ in 0..MOST_COLUMNS {
+            rows.push_value(|out| self.value(out))?;
             if self.mark(b",)")? == b')' {
+                rows.end_row();
                 return Ok(());
             }
-            if cells.len() > MOST_COLUMNS {
-                return Err(self.lexer.error(format!("a row has more than the limit of {MOST_COLUMNS} values")));
-            }
         }
+        Err(self.lexer.error(format!("a row has more than the limit of {MOST_COLUMNS} values")))
     }
 
     /// False for NULL.

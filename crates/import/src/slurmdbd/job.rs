@@ -7,7 +7,7 @@ use sledger_slurm::codes::START_RECEIVED;
 use sledger_slurm::job_id;
 
 use super::progress::ProgressColumns;
-use super::row::{BadRow, Cells, Parsed, columns};
+use super::row::{BadRow, Cells, Parsed, columns, resource_name};
 
 columns!(Columns:
     job_db_inx mod_time id_job time_submit time_eligible job_name id_user id_group id_assoc account partition id_qos
@@ -85,7 +85,7 @@ impl JobTable {
         }
         // sacct prints an energy of 0 for a job whose TRES does not mention it, and nothing if it says "no value".
         let mut mentions_energy = false;
-        row.each_resource(columns.tres_alloc, |name, _| mentions_energy |= name == "energy")?;
+        row.each_resource(columns.tres_alloc, |id, _| mentions_energy |= resource_name(id) == "energy")?;
         if !mentions_energy {
             notes.set(Note::ConsumedEnergy, NoteValue::Number(0));
         }

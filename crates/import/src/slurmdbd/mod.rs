@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 
 use job::JobTable;
 use names::Names;
-pub use row::Cells;
-use row::{BadRow, Parsed};
+pub use row::Rows;
+use row::{BadRow, Cells, Parsed};
 use site::{Kind, SiteTable};
 use sledger_model::{Fact, Item, Record, Rejected, Release, SiteRecord, Step, Text};
 use step::StepTable;
@@ -92,8 +92,8 @@ impl Tables {
     }
 
     /// None if the table holds nothing of ours.
-    pub fn open(&mut self, name: &str, columns: &[String]) -> Result<Option<Table>> {
-        let Some((cluster, reader)) = Reader::of(name, columns) else { return Ok(None) };
+    pub fn open(&mut self, name: &str, columns: Vec<String>) -> Result<Option<Table>> {
+        let Some((cluster, reader)) = Reader::of(name, &columns) else { return Ok(None) };
         let shelf = match &reader {
             Reader::Site(_) => self.0.site,
             Reader::Jobs(table) => {
@@ -104,7 +104,7 @@ impl Tables {
             Reader::Steps(_) => self.cluster(cluster)?.shelves[1],
             Reader::Suspensions(_) => self.cluster(cluster)?.shelves[2],
         };
-        Ok(Some(Table { cluster: cluster.into(), columns: columns.to_vec(), reader, shelf }))
+        Ok(Some(Table { cluster: cluster.into(), columns, reader, shelf }))
     }
 
     fn cluster(&mut self, name: &str) -> Result<&mut Cluster> {

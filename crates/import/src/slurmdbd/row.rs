@@ -7,34 +7,62 @@ use sledger_model::{Note, NoteValue, Notes, Resources, Text, Timestamp};
 use sledger_slurm::codes::{INFINITE, NO_VALUE, NO_VALUE_64};
 use sledger_slurm::tres;
 
-/// The values of a row, as text.
+/// Some rows' values, as text.
 #[derive(Default)]
-pub struct Cells {
+pub struct Rows {
     bytes: Vec<u8>,
-    values: Vec<Option<Range<usize>>>,
+    /// NULL is a range that runs backwards.
+    values: Vec<Range<u32>>,
+    /// Where each row's values end.
+    ends: Vec<usize>,
 }
 
-impl Cells {
-    pub fn clear(&mut self) {
-        self.bytes.clear();
-        self.values.clear();
+impl Rows {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), values: Vec::with_capacity(bytes / 16), ends: Vec::new() }
     }
 
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.values[..])
+    }
+
+    /// `append` returns false for NULL.
+    #[inline(always)]
+    pub fn push_value(&mut self, append: impl FnOnce(&mut Vec<u8>) -> crate::Result<bool>) -> crate::Result<()> {
+        let start = self.bytes.len() as u32;
+        let is_value = append(&mut self.bytes)?;
+        self.values.push(if is_value { start..self.bytes.len() as u32 } else { start + 1..start });
+        Ok(())
+    }
+
+    pub fn end_row(&mut self) {
+        self.ends.push(self.values.len());
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Cells<'_>> {
+        [&0].into_iter()
+            .chain(&self.ends)
+            .zip(&self.ends)
+            .map(|(start, end)| Cells { bytes: &self.bytes, values: &self.values[*start..*end] })
+    }
+}
+
+/// The values of one row.
+pub struct Cells<'a> {
+    bytes: &'a [u8],
+    values: &'a [Range<u32>],
+}
+
+impl Cells<'_> {
     pub fn len(&self) -> usize {
         self.values.len()
     }
 
-    /// `append` returns false for NULL.
     #[inline]
-    pub fn push_with(&mut self, append: impl FnOnce(&mut Vec<u8>) -> crate::Result<bool>) -> crate::Result<()> {
-        let start = self.bytes.len();
-        let is_value = append(&mut self.bytes)?;
-        self.values.push(is_value.then_some(start..self.bytes.len()));
-        Ok(())
-    }
-
     fn at(&self, index: usize) -> Option<&[u8]> {
-        Some(&self.bytes[self.values.get(index)?.clone()?])
+        let Range { start, end } = *self.values.get(index)?;
+        self.bytes.get(start as usize..end as usize)
     }
 
     /// As `name=value` pairs, for a person to read.
@@ -89,24 +117,34 @@ pub struct BadRow(pub String);
 
 pub type Parsed<T> = Result<T, BadRow>;
 
+/// With what follows it.
+#[inline]
+fn leading_number(bytes: &[u8]) -> Option<(u64, &[u8])> {
+    let (mut number, mut rest) = (0u64, bytes);
+    while let [digit @ b'0'..=b'9', after @ ..] = rest {
+        (number, rest) = (number.checked_mul(10)?.checked_add(u64::from(digit - b'0'))?, after);
+    }
+    (rest.len() < bytes.len()).then_some((number, rest))
+}
+
 #[inline]
 fn unsigned(bytes: &[u8]) -> Option<u64> {
-    let digit = |byte: &u8| byte.is_ascii_digit().then(|| u64::from(byte - b'0'));
-    bytes.first()?;
-    bytes.iter().try_fold(0u64, |number, byte| number.checked_mul(10)?.checked_add(digit(byte)?))
+    leading_number(bytes).filter(|(_, rest)| rest.is_empty()).map(|(number, _)| number)
 }
 
 /// A site's own resources are named by their ids until its `tres_table` has been read.
-fn resource_name(id: u64) -> Cow<'static, str> {
+pub fn resource_name(id: u64) -> Cow<'static, str> {
     let built_in = tres::BUILT_IN.get((id as usize).wrapping_sub(1));
     built_in.map_or_else(|| id.to_string().into(), |name| Cow::Borrowed(*name))
 }
 
-impl Cells {
+impl Cells<'_> {
+    #[inline]
     fn raw(&self, column: Column) -> Option<&[u8]> {
         self.at(column.index?)
     }
 
+    #[cold]
     pub fn bad(&self, column: Column, expected: &'static str) -> BadRow {
         BadRow(format!("{}: {}", column.name, sledger_slurm::Invalid::new(&self.text(column), expected)))
     }
@@ -158,24 +196,32 @@ impl Cells {
         }
     }
 
-    /// Each `id=count` of a TRES string, by name.
+    /// Each `id=count` of a TRES string. Most of a dump is these.
     #[inline]
-    pub fn each_resource(&self, column: Column, mut each: impl FnMut(&str, Option<u64>)) -> Parsed<()> {
-        for pair in self.raw(column).unwrap_or_default().split(|byte| *byte == b',').filter(|pair| !pair.is_empty()) {
-            let parse = || {
-                let (id, count) = pair.split_at(pair.iter().position(|byte| *byte == b'=')?);
-                Some((unsigned(id)?, if count == b"=-1" { u64::MAX } else { unsigned(&count[1..])? }))
+    pub fn each_resource(&self, column: Column, mut each: impl FnMut(u64, Option<u64>)) -> Parsed<()> {
+        let mut rest = self.raw(column).unwrap_or_default();
+        loop {
+            let (id, count);
+            (id, count, rest) = match (rest, leading_number(rest)) {
+                ([], _) => return Ok(()),
+                ([b',', after @ ..], _) => {
+                    rest = after;
+                    continue;
+                }
+                (_, Some((id, [b'=', b'-', b'1', after @ ..]))) => (id, u64::MAX, after),
+                (_, Some((id, [b'=', after @ ..]))) if let Some((count, after)) = leading_number(after) => {
+                    (id, count, after)
+                }
+                _ => return Err(self.bad(column, "a list of id=count")),
             };
-            let (id, count) = parse().ok_or_else(|| self.bad(column, "a list of id=count"))?;
-            each(&resource_name(id), (count < NO_VALUE_64).then_some(count));
+            each(id, (count < NO_VALUE_64).then_some(count));
         }
-        Ok(())
     }
 
     pub fn resources(&self, column: Column) -> Parsed<Resources> {
         let mut resources = Resources::default();
-        self.each_resource(column, |name, count| {
-            count.into_iter().for_each(|count| tres::set(&mut resources, name, count))
+        self.each_resource(column, |id, count| {
+            count.into_iter().for_each(|count| tres::set(&mut resources, &resource_name(id), count))
         })?;
         Ok(resources)
     }

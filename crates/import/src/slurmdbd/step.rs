@@ -8,7 +8,7 @@ use sledger_slurm::codes::NO_VALUE;
 use sledger_slurm::tres;
 
 use super::progress::ProgressColumns;
-use super::row::{Cells, Column, Parsed, columns};
+use super::row::{Cells, Column, Parsed, columns, resource_name};
 
 columns!(Columns:
     job_db_inx id_step step_het_comp step_name nodelist nodes_alloc task_cnt cpus_alloc tres_alloc
@@ -109,11 +109,18 @@ impl StepTable {
     }
 
     fn statistics(&self, row: &Cells) -> Parsed<Statistics> {
-        let mut statistics = Statistics::default();
-        for ((statistic, _), pair) in USAGE_COLUMNS.into_iter().zip(self.usage) {
-            for (direction, column) in [Direction::In, Direction::Out].into_iter().zip(pair) {
-                row.each_resource(column, |name, count| {
-                    statistics.entry(tres::resource(name), direction).set(statistic, count)
+        let mut statistics = Statistics(Vec::with_capacity(8));
+        for (way, direction) in [Direction::In, Direction::Out].into_iter().enumerate() {
+            // Where each built-in resource's spread is, to spare searching for it eight times.
+            let mut places = [None; tres::BUILT_IN.len() + 1];
+            for ((statistic, _), columns) in USAGE_COLUMNS.into_iter().zip(&self.usage) {
+                row.each_resource(columns[way], |id, count| {
+                    let mut find = || statistics.place(tres::resource(&resource_name(id)), direction);
+                    let place = match places.get_mut(id as usize) {
+                        Some(known) => *known.get_or_insert_with(find),
+                        None => find(),
+                    };
+                    statistics.0[place].set(statistic, count);
                 })?;
             }
         }
