@@ -33,7 +33,8 @@ pub struct Charge {
     /// Anonymous and shared memory in RAM.
     pub needed: Bytes,
     pub swapped: Bytes,
-    /// All that is charged now: page cache and the kernel's own memory too.
+    /// Page cache and the kernel's own memory.
+    pub incidental: Bytes,
     pub current: Bytes,
     /// Absent on v2 before Linux 5.19.
     pub peak: Option<Bytes>,
@@ -158,24 +159,27 @@ impl Cgroup {
     /// None until something has run in it.
     pub fn charge(&self) -> Option<Charge> {
         let folder = self.memory.as_ref()?;
-        let stat = read(folder.path.join("memory.stat"))?;
-        let ([anonymous, shared, swapped], current, peak) = match folder.version {
+        let (peak, current, keys) = match folder.version {
             Version::V1 => (
-                numbers(&stat, ["total_rss", "total_shmem", "total_swap"]),
-                "memory.usage_in_bytes",
                 "memory.max_usage_in_bytes",
+                "memory.usage_in_bytes",
+                ["total_rss", "total_shmem", "total_cache", "total_swap"],
             ),
-            Version::V2 => {
-                let [anonymous, shared] = numbers(&stat, ["anon", "shmem"]);
-                ([anonymous, shared, folder.number("memory.swap.current")], "memory.current", "memory.peak")
-            }
+            Version::V2 => ("memory.peak", "memory.current", ["anon", "shmem", "file", ""]),
         };
+        // The peak first: the job runs on between these readings, and the others must cover all that went into it.
+        let (peak, current) = (folder.number(peak).map(Bytes), Bytes(folder.number(current)?));
+        let [anonymous, shared, cached, swapped] =
+            numbers(&read(folder.path.join("memory.stat"))?, keys).map(|size| size.map(Bytes));
+        let swapped = swapped.or_else(|| folder.number("memory.swap.current").map(Bytes));
+        let needed = anonymous? + shared?;
         let charge = Charge {
-            needed: Bytes(anonymous? + shared?),
+            needed,
             // There is no figure where the kernel does not account for swap.
-            swapped: Bytes(swapped.unwrap_or_default()),
-            current: Bytes(folder.number(current)?),
-            peak: folder.number(peak).map(Bytes),
+            swapped: swapped.unwrap_or_default(),
+            incidental: (current - needed).max(cached? - shared?),
+            current,
+            peak,
         };
         (charge.peak.unwrap_or(charge.current).0 > 0).then_some(charge)
     }

@@ -29,9 +29,14 @@ pub fn reach(span: i64) -> i64 {
 
 pub fn span(job: &Job) -> i64 {
     let filed = job.filed_at();
-    let times = [job.eligible, job.progress.start];
+    let is_in_order = |end: Timestamp| {
+        let suspensions = job.suspensions.iter().flat_map(|each| [each.start, each.end.unwrap_or(Timestamp::MAX)]);
+        // A job that was cancelled early may have been due to become eligible long after its end.
+        job.eligible.is_none_or(|eligible| eligible >= filed)
+            && job.progress.start.into_iter().chain(suspensions).chain([end]).all(|time| (filed..=end).contains(&time))
+    };
     match job.progress.end {
-        Some(end) if times.iter().flatten().chain([&end]).all(|time| *time >= filed) => {
+        Some(end) if is_in_order(end) => {
             let lived = end.since(filed).0;
             SPANS.into_iter().find(|span| lived < reach(*span) as u64).unwrap_or(OPEN_SPAN)
         }

@@ -13,6 +13,7 @@ use std::process::ExitCode;
 use std::time::SystemTime;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use jiff::tz::TimeZone;
 use sledger_agent::say;
 use sledger_slurm::moment::Clock;
 
@@ -63,7 +64,13 @@ impl<T: Args> Args for Deferred<T> {
 }
 
 fn clock() -> Clock {
-    Clock { now: SystemTime::now().into(), zone: jiff::tz::TimeZone::system() }
+    // Asked for the system's zone, jiff first lists every zone there is, which doubles the time of a small query.
+    let from_its_file = || {
+        let name = std::env::var("TZ").unwrap_or("/etc/localtime".to_owned());
+        let folder = std::env::var_os("TZDIR").map_or("/usr/share/zoneinfo".into(), PathBuf::from);
+        TimeZone::tzif(&name, &std::fs::read(folder.join(name.trim_start_matches(':'))).ok()?).ok()
+    };
+    Clock { now: SystemTime::now().into(), zone: from_its_file().unwrap_or_else(TimeZone::system) }
 }
 
 fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {

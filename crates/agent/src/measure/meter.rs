@@ -81,11 +81,6 @@ pub struct Meter {
     virtual_size: Option<Bytes>,
 }
 
-/// Page cache and the kernel's own memory.
-fn incidental(charge: Charge) -> Bytes {
-    charge.current - charge.needed
-}
-
 impl Meter {
     pub fn new(cgroup: Cgroup) -> Self {
         Self { cgroup, ..Self::default() }
@@ -125,7 +120,7 @@ impl Meter {
         let risen = charge.peak.filter(|peak| Some(*peak) > self.highest_charge);
         let Some((peak, io)) = risen.zip(reading.io) else { return Bytes(0) };
         let passed_through = io.storage - self.last.io.unwrap_or_default().storage;
-        peak - incidental(charge).max(self.last_charge.map(incidental).unwrap_or_default() + passed_through)
+        peak - charge.incidental.max(self.last_charge.map(|last| last.incidental).unwrap_or_default() + passed_through)
     }
 
     pub fn usage(&self) -> Usage {
@@ -146,5 +141,43 @@ impl Meter {
             read: self.last.io.map(|io| Figure { value: io.read, basis }),
             written: self.last.io.map(|io| Figure { value: io.written, basis }),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    /// Each reading is, in MiB: needed now, cache now, the cgroup's peak, and all storage traffic so far.
+    fn peak_after(readings: &[[u64; 4]]) -> (u64, Basis) {
+        let mut meter = Meter::default();
+        for [needed, cache, peak, storage] in readings.iter().map(|reading| reading.map(|size| Bytes(size * MIB))) {
+            let charge =
+                Charge { needed, swapped: Bytes(0), incidental: cache, current: needed + cache, peak: Some(peak) };
+            meter.observe_charged(
+                Micros(0),
+                Reading { io: Some(Io { storage, ..Io::default() }), ..Reading::default() },
+                Some(charge),
+            );
+        }
+        meter.usage().needed_memory.map(|peak| (peak.value.0 / MIB, peak.basis)).unwrap()
+    }
+
+    #[test]
+    fn a_peak_between_readings_is_what_the_cache_cannot_explain() {
+        assert_eq!(peak_after(&[[10, 0, 10, 0], [10, 0, 810, 0]]), (810, Basis::Exact));
+        assert_eq!(peak_after(&[[10, 500, 510, 500], [10, 500, 1310, 500]]), (810, Basis::Sampled));
+    }
+
+    #[test]
+    fn a_file_written_and_removed_between_readings_was_not_needed() {
+        assert_eq!(peak_after(&[[10, 0, 10, 0], [10, 0, 1010, 1000]]), (10, Basis::Sampled));
+    }
+
+    #[test]
+    fn an_old_peak_is_not_read_against_a_cache_that_has_since_gone() {
+        assert_eq!(peak_after(&[[100, 1000, 1100, 1000], [100, 0, 1100, 1000], [100, 0, 1100, 1000]]).0, 100);
     }
 }

@@ -1,0 +1,97 @@
+//! The ledger's indexes and pages must find what a plain filter over all records finds.
+
+use std::collections::BTreeMap;
+
+use proptest::collection::vec;
+use proptest::option;
+use proptest::prelude::*;
+use sledger_ledger::Ledger;
+use sledger_model::{
+    Item, Job, JobId, PartOf, Parts, Progress, Query, Record, Resources, Selector, State, Step, StepId, Timestamp,
+    User, Window,
+};
+
+const STATES: [State; 5] = [State::Pending, State::Running, State::Completed, State::Failed, State::Resizing];
+
+/// Close together, and at every distance up to years apart.
+fn time() -> impl Strategy<Value = Timestamp> {
+    (0..28u32, -4..4i64).prop_map(|(scale, steps)| Timestamp(1_700_000_000 + (steps << scale)))
+}
+
+prop_compose! {
+    fn record()(
+        id in 1..12u32, cluster in "[ab]", user in "[xy]?", uid in 1..3u32, array in option::of(1..4u32), state in 0..STATES.len(),
+        submit in time(), times in vec(option::weighted(0.8, time()), 3), in_order: bool, name in "(batch|extern)?", cpus in option::of(1..3u32),
+    ) -> Record {
+        let mut times = times;
+        if in_order {
+            times = times.into_iter().map(|time| time.map(|time| time.max(submit))).collect();
+        }
+        let progress = Progress { state: Some(STATES[state]), start: times[1], end: times[2], ..Progress::default() };
+        let job = Job {
+            cluster: cluster.into(), id: JobId(id), submit: Some(submit), user: user.into(), uid: Some(uid), eligible: times[0], progress,
+            part_of: array.map(|array| PartOf::Array { array: JobId(array), task: 20 - id }),
+            requested: Resources { cpus: Some(1), ..Resources::default() }, allocated: Resources { cpus, ..Resources::default() },
+            ..Job::default()
+        };
+        let steps = [StepId::Batch, StepId::Extern].map(|id| Step { id, name: name.as_str().into(), progress, ..Step::default() }).into();
+        Record { job, steps, ..Record::default() }
+    }
+}
+
+prop_compose! {
+    fn query()(ends in vec(time(), 2), ids in vec(1..12u32, 0..3), by_id: bool, users in vec((option::of("[xy]"), 1..3u32), 0..3),
+               states in vec(0..STATES.len(), 0..2), every_run: bool) -> Query {
+        Query {
+            window: Window { start: ends[0].min(ends[1]), end: ends[0].max(ends[1]) },
+            jobs: ids.into_iter().filter(|_| by_id).map(|id| Selector { job: JobId(id), member: None, step: None }).collect(),
+            users: users.into_iter().map(|(name, uid)| User { name: name.map(Into::into), uid: Some(uid) }).collect(),
+            states: states.into_iter().map(|state| STATES[state]).collect(),
+            every_run,
+            parts: Parts::ALL,
+            ..Query::default()
+        }
+    }
+}
+
+fn ledger_of(folder: &tempfile::TempDir, records: &[Record]) -> Ledger {
+    let mut ledger = Ledger::open(&folder.path().join("ledger.db")).unwrap();
+    for some in records.chunks(records.len() / 3 + 1) {
+        ledger.store(&mut some.iter().map(|record| Item::Job(Box::new(record.clone()))).collect()).unwrap();
+    }
+    ledger
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(40))]
+
+    #[test]
+    fn the_ledger_finds_what_a_filter_does(records in vec(record(), 60), queries in vec(query(), 30)) {
+        let identity = |record: &Record| (record.job.id, record.job.cluster.clone(), record.job.submit);
+        let records: Vec<_> = records.into_iter().map(|record| (identity(&record), record)).collect::<BTreeMap<_, _>>().into_values().collect();
+        let folder = tempfile::tempdir().unwrap();
+        let mut ledger = ledger_of(&folder, &records.iter().rev().cloned().collect::<Vec<_>>());
+        for query in &queries {
+            let matching = || records.iter().filter(|record| query.matches(&record.job));
+            let is_shown = |Record { job, .. }: &&Record| {
+                let is_later_run = |other: &Record| (other.job.id, &other.job.cluster) == (job.id, &job.cluster) && other.job.submit > job.submit;
+                query.every_run || job.progress.state == Some(State::Resizing) || !matching().any(is_later_run)
+            };
+            let mut found: Vec<_> = ledger.jobs(query).map(Result::unwrap).collect();
+            prop_assert!(found.is_sorted_by_key(|record| record.job.listing_order()));
+            found.sort_by_key(identity);
+            prop_assert_eq!(found, matching().filter(is_shown).cloned().collect::<Vec<_>>());
+        }
+    }
+}
+
+#[test]
+fn an_array_longer_than_a_page_comes_in_the_order_of_its_tasks() {
+    let task = |id| {
+        let (submit, part_of) = (Some(Timestamp(1000)), Some(PartOf::Array { array: JobId(1), task: 5000 - id }));
+        Record { job: Job { id: JobId(id), submit, eligible: submit, part_of, ..Job::default() }, ..Record::default() }
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let mut ledger = ledger_of(&folder, &(1..5000).map(task).collect::<Vec<_>>());
+    assert!(ledger.jobs(&Query::default()).map(|record| record.unwrap().job.id.0).eq((1..5000).rev()));
+}

@@ -1,0 +1,41 @@
+use proptest::collection::vec;
+use proptest::prelude::*;
+use sledger_model::Statistic::{Average, Max, MaxNode, MaxTask, Min, MinNode, MinTask, Total};
+use sledger_model::{Bytes, Direction, Micros, Note, NoteValue, Notes, Point, Resource, Series, Statistics, encode};
+
+proptest! {
+    #[test]
+    fn statistics_and_notes_decode_as_they_were(values in vec(vec(prop::option::of(prop_oneof![0..3u64, any::<u64>()]), 8), 4)) {
+        let (mut statistics, mut notes) = (Statistics::default(), Notes::default());
+        let kinds = [Resource::Cpu, Resource::Pages, Resource::Other("gres/gpu".into()), Resource::Cpu];
+        for ((resource, direction), values) in kinds.into_iter().zip([Direction::In, Direction::Out, Direction::Out, Direction::Out]).zip(&values) {
+            let spread = statistics.entry(resource, direction);
+            [Average, Max, Min, Total, MaxTask, MinTask, MaxNode, MinNode].into_iter().zip(values).for_each(|(which, value)| spread.set(which, *value));
+        }
+        for (note, value) in [Note::QosId, Note::Layout, Note::OriginalSluid, Note::Governor].into_iter().zip(&values[0]) {
+            notes.set(note, value.map_or(NoteValue::Text("text".into()), NoteValue::Number));
+        }
+        let both = (statistics, notes);
+        prop_assert_eq!(minicbor::decode::<(Statistics, Notes)>(&encode(&both)).unwrap(), both);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(16))]
+
+    #[test]
+    fn thinning_keeps_totals_and_extremes(readings in vec((1..90_000_000u64, any::<u32>()), 1000..6000)) {
+        let (mut series, mut time) = (Series::default(), Micros(0));
+        for (gap, memory) in &readings {
+            time += Micros(*gap);
+            let memory = Some(Bytes((*memory).into()));
+            series.push(Point { time, cpu: time, memory_low: memory, memory_high: memory, ..Point::default() });
+        }
+        let points = series.points();
+        let memory = || readings.iter().map(|(_, memory)| Some(Bytes((*memory).into())));
+        prop_assert!((400..=Series::MAX_POINTS).contains(&points.len()) && points.is_sorted_by_key(|point| point.time));
+        prop_assert_eq!(points.last().unwrap().cpu, time);
+        prop_assert_eq!(points.iter().map(|point| point.memory_high).max(), memory().max());
+        prop_assert_eq!(points.iter().map(|point| point.memory_low).min(), memory().min());
+    }
+}

@@ -1,0 +1,10 @@
+//! The binary, as users call it. Ignored tests need root or a real Slurm, and `.ci/run` runs them.
+
+mod batch;
+mod dumps;
+mod exactness;
+mod lab;
+mod passthrough;
+mod sacct;
+mod site;
+mod storage;
