@@ -30,10 +30,6 @@ const fn field(name: &'static str, width: i32, needs: Parts, help: &'static str,
     Field { name, help, width, needs, get }
 }
 
-fn sluid<'a>(sluid: u64) -> Value<'a> {
-    Value::Coded(sluid, codes::write_sluid)
-}
-
 fn derived_exit<'a>(status: u64) -> Value<'a> {
     Value::Exit(if status >= codes::NO_VALUE.into() { Exit::SUCCESS } else { state::exit_from_status(status as u32) })
 }
@@ -110,7 +106,7 @@ pub static FIELDS: &[Field] = &[
         |row| Some(Value::Text(row.step.map_or(&row.job().nodes, |step| &step.nodes)))),
     field("NTasks", 8, JOB, "Tasks in the step", |row| number(row.step?.tasks)),
     field("OriginalSLUID", 14, NOTES, "SLUID before any resize",
-        |row| with_number(row.job_note(Note::OriginalSluid), sluid)),
+        |row| with_number(row.job_note(Note::OriginalSluid), Value::Sluid)),
     field("OverSubscribe", 14, NOTES, "Whether it could share CPUs", |row| row.note(Note::Oversubscribe)),
     field("Partition", 10, JOB, "Partition", |row| Some(Value::Text(&row.job_only()?.partition))),
     field("Planned", 10, JOB, "Time it waited once eligible", |row| row.waited().map(Value::Duration)),
@@ -141,7 +137,7 @@ pub static FIELDS: &[Field] = &[
     field("ReqReservation", 20, NOTES, "Reservation asked for", |row| row.note(Note::RequestedReservation)),
     field("Restarts", 8, NOTES, "Times it was requeued", |row| row.note(Note::Restarts)),
     field("SegmentSize", 11, NOTES, "Nodes in each segment", |row| row.note(Note::SegmentSize)),
-    field("SLUID", 14, NOTES, "Id that never wraps", |row| with_number(row.job_note(Note::DatabaseIndex), sluid)),
+    field("SLUID", 14, NOTES, "Id that never wraps", |row| with_number(row.job_note(Note::DatabaseIndex), Value::Sluid)),
     field("Start", 19, JOB, "When it started", |row| row.start()),
     field("State", 10, JOB, "State, and who cancelled it", |row| Some(Value::State(row.progress()))),
     field("StdErr", 20, NOTES, "File for standard error", |row| row.file(Note::StandardError)),

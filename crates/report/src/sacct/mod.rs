@@ -150,14 +150,9 @@ impl Listing {
             let text = if self.to_terminal { crate::printable(cell) } else { cell.as_str().into() };
             // Widths count bytes, as Slurm's do.
             let width = column.width.unsigned_abs() as usize;
-            if matches!(self.layout, Layout::Fixed)
-                && (1..text.len()).contains(&width)
-                && value.is_some_and(|value| value.may_be_cut())
-            {
-                let kept = if self.to_terminal { text.floor_char_boundary(width - 1) } else { width - 1 };
-                self.write_cell(out, column, &[&text.as_bytes()[..kept], b"+"].concat());
-            } else {
-                self.write_cell(out, column, text.as_bytes());
+            match value.filter(|_| matches!(self.layout, Layout::Fixed) && (1..text.len()).contains(&width)) {
+                Some(value) => self.write_cell(out, column, &value.overflowing(text.as_bytes(), width)),
+                None => self.write_cell(out, column, text.as_bytes()),
             }
         });
     }

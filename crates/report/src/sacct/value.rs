@@ -7,7 +7,7 @@ use sledger_model::{
 };
 use sledger_slurm::moment::{Clock, TimeFormat};
 use sledger_slurm::size::{self, Scaling, Unit};
-use sledger_slurm::{duration, hostlist, job_id, state, tres, write_number};
+use sledger_slurm::{codes, duration, hostlist, job_id, state, tres, write_number};
 
 pub struct Style {
     pub clock: Clock,
@@ -21,6 +21,7 @@ pub enum Value<'a> {
     Number(u64),
     /// A number that Slurm writes as a word, with the function that does so.
     Coded(u64, fn(&mut String, u64)),
+    Sluid(u64),
     Time(Timestamp),
     Duration(Seconds),
     Cpu(Micros),
@@ -43,9 +44,13 @@ pub enum Value<'a> {
 }
 
 impl Value<'_> {
-    /// Slurm cuts text to fit its column, and lets plain numbers and durations overflow.
-    pub fn may_be_cut(&self) -> bool {
-        !matches!(self, Self::Number(_) | Self::Duration(_))
+    /// What Slurm prints if `text`, this value's, is wider than its column.
+    pub fn overflowing(&self, text: &[u8], width: usize) -> Vec<u8> {
+        match self {
+            Self::Number(_) | Self::Duration(_) | Self::Sluid(_) => text.to_vec(),
+            Self::Time(_) => vec![b'#'; width],
+            _ => [&text[..width - 1], b"+"].concat(),
+        }
     }
 
     pub fn write(&self, out: &mut String, style: &Style) {
@@ -55,6 +60,7 @@ impl Value<'_> {
             Self::Name(ref name) => out.push_str(name),
             Self::Number(number) => write_number(out, number),
             Self::Coded(code, write) => write(out, code),
+            Self::Sluid(sluid) => codes::write_sluid(out, sluid),
             Self::Time(time) => style.clock.write(out, time, &style.time_format),
             Self::Duration(seconds) => duration::write(out, seconds),
             Self::Cpu(time) => duration::write_cpu(out, time),

@@ -56,9 +56,12 @@ fn a_dump_of_the_lab_lists_as_its_sacct_does() {
     ] {
         let arguments = lab_shell(&site, &format!("echo {arguments}")).success();
         assert_lists_like(&site, &arguments, &lab_shell(&site, &format!("sacct -P -o all {arguments}")).success(), &[]);
-        for format in
-            ["", "-l", "-X -o jobid%-20,user%3,elapsedraw%2,elapsed%4,nodelist%0,submit%25,time,state%-30 -n", "-p -b"]
-        {
+        for format in [
+            "",
+            "-l",
+            "-X -o jobid%-20,user%3,elapsedraw%2,elapsed%4,sluid%4,start%8,submit%25,time,state%-30 -n",
+            "-p -b",
+        ] {
             let arguments = format!("sacct {} {format}", arguments.trim());
             assert!(site.ok(&arguments) == lab_shell(&site, &arguments).success(), "{arguments}");
         }

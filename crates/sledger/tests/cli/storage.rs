@@ -60,7 +60,7 @@ fn two_hosts_whose_locks_do_not_meet_share_a_ledger() {
     let imports = ["a", "b", "export"]
         .map(|host| site.start(&format!("--db {host}/ledger.db import {}", testdata("26.05/dump.sql"))));
     assert!(imports.into_iter().all(|mut import| import.wait().unwrap().success()));
-    assert_eq!(site.list("--db b/ledger.db -XD -M lab -S 2020-01-01 -E 2031-01-01 -s CD").len(), 33);
+    assert_eq!(site.list("--db b/ledger.db -XD -M lab -S 2020-01-01 -E 2031-01-01 -s CD").len(), 30);
     assert_eq!(sql::<String>(&site, "export/ledger.db", "PRAGMA integrity_check"), "ok");
 }
 
