@@ -173,7 +173,7 @@ pub fn reap(pid: Pid) -> Reaped {
     Reaped {
         exit: sledger_slurm::state::exit_from_status(status as u32),
         work: Work {
-            cpu: CpuTime { user: time(usage.ru_utime), system: time(usage.ru_stime) },
+            cpu: CpuTime::new(time(usage.ru_utime), time(usage.ru_stime)),
             minor_faults: usage.ru_minflt as u64,
             major_faults: usage.ru_majflt as u64,
         },

@@ -153,7 +153,7 @@ impl Cgroup {
             }
         };
         // The total is exact. Only the split is counted in ticks.
-        (total > 0).then(|| CpuTime { user, system }.scaled_to(Micros(total)))
+        (total > 0).then(|| CpuTime::new(user, system).scaled_to(Micros(total)))
     }
 
     /// None until something has run in it.

@@ -22,7 +22,7 @@ pub fn process_cpu(pid: Pid) -> Option<Duration> {
     found.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
-/// Counts the time that a process and all it later starts spend on a CPU, whether or not anyone waits for them.
+/// Counts the time that a thread and all it later starts spend on a CPU, whether or not anyone waits for them.
 pub struct TaskClock(File);
 
 impl TaskClock {

@@ -132,7 +132,7 @@ impl Process {
         let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
         let pid = |number| Pid::from_raw(field(number)?.try_into().ok()?);
         let work = |minor, major, user, system| {
-            let cpu = CpuTime { user: from_ticks(field(user)?), system: from_ticks(field(system)?) };
+            let cpu = CpuTime::new(from_ticks(field(user)?), from_ticks(field(system)?));
             Some(Work { cpu, minor_faults: field(minor)?, major_faults: field(major)? })
         };
         Some(Stat {
@@ -195,14 +195,16 @@ impl Process {
         (result, gained)
     }
 
+    pub fn threads(&self) -> Vec<Pid> {
+        let folders = self.folder.join("task").read_dir().into_iter().flatten().flatten();
+        folders.filter_map(|folder| Pid::from_raw(folder.file_name().to_str()?.parse().ok()?)).collect()
+    }
+
     /// Each thread has its own.
-    pub fn children(&self, threads: u64) -> Vec<Pid> {
-        let tasks = self.folder.join("task");
-        let folders: Vec<PathBuf> = match threads {
-            1 => vec![tasks.join(self.pid.to_string())],
-            _ => tasks.read_dir().into_iter().flatten().flatten().map(|thread| thread.path()).collect(),
-        };
-        let lists: String = folders.into_iter().filter_map(|folder| read(folder.join("children"))).collect();
+    pub fn children(&self, thread_count: u64) -> Vec<Pid> {
+        let threads = if thread_count == 1 { vec![self.pid] } else { self.threads() };
+        let lists: String =
+            threads.iter().filter_map(|thread| read(self.folder.join(format!("task/{thread}/children")))).collect();
         lists.split_ascii_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
     }
 

@@ -27,7 +27,7 @@ fn a_name_with_brackets_and_spaces_does_not_shift_the_fields() {
     let stat = root.process(Pid::from_raw(7).unwrap()).stat().unwrap();
     assert_eq!((&*stat.name, stat.session, stat.threads, stat.started), ("a) S (b", Pid::from_raw(5), 4, 999));
     assert!(stat.is_fork && stat.ignores_children && !stat.is_zombie);
-    assert_eq!(stat.own.cpu, CpuTime { user: Micros(3_000_000), system: Micros(1_000_000) });
+    assert_eq!(stat.own.cpu, CpuTime::new(Micros(3_000_000), Micros(1_000_000)));
     assert_eq!((stat.children.minor_faults, stat.children.major_faults), (20, 2));
     assert_eq!(root.process(Pid::from_raw(8).unwrap()).stat(), None);
 }
@@ -68,7 +68,7 @@ fn both_versions_give_the_same_figures() {
     for (name, version) in [("v1", Version::V1), ("v2", Version::V2)] {
         let folder = Some(Folder { path: root.0.join(name), version });
         let cgroup = Cgroup { cpu: folder.clone(), memory: folder };
-        assert_eq!(cgroup.cpu(), Some(CpuTime { user: Micros(3_000_000), system: Micros(1_000_000) }));
+        assert_eq!(cgroup.cpu(), Some(CpuTime::new(Micros(3_000_000), Micros(1_000_000))));
         assert_eq!(cgroup.charge(), Some(charge));
     }
 }

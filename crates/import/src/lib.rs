@@ -2,11 +2,17 @@
 //!
 //! A source is read to its end into a [`History`] before anything is handed on, so a bad one changes no ledger.
 
-pub mod dump;
+mod dump;
+mod input;
+mod listing;
+pub mod live;
+pub mod sacct;
 mod slurmdbd;
 mod staging;
 
-pub use slurmdbd::History;
+pub use input::read;
+pub use listing::Options;
+use sledger_model::Item;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -15,11 +21,31 @@ pub enum Error {
     #[error("{0}")]
     Unsuitable(String),
     #[error("cannot write working files (set TMPDIR to a folder with more room): {0}")]
-    Staging(#[from] rusqlite::Error),
-    #[error("a working file is damaged: {0}")]
-    Damaged(#[from] minicbor::decode::Error),
+    Staging(String),
+    #[error("the database: {0}")]
+    Database(String),
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// All that a source holds.
+pub struct History(Contents);
+
+enum Contents {
+    Database(Box<slurmdbd::Database>),
+    Listing(Box<listing::Listing>),
+}
+
+impl History {
+    pub fn each_item<E: From<Error>>(
+        &self,
+        each: impl FnMut(Item) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        match &self.0 {
+            Contents::Database(database) => database.each_item(each),
+            Contents::Listing(listing) => listing.each_item(each),
+        }
+    }
+}

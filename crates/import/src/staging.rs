@@ -5,7 +5,13 @@
 use minicbor::{Decode, Decoder, Encode};
 use rusqlite::{Connection, params};
 
-use crate::Result;
+use crate::{Error, Result};
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Staging(error.to_string())
+    }
+}
 
 /// Values under a key, in the order added.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,7 +95,7 @@ impl Values {
         let mut decoder = Decoder::new(&self.0);
         let mut values = Vec::new();
         while decoder.position() < self.0.len() {
-            values.push(decoder.decode()?);
+            values.push(decoder.decode().map_err(|error| Error::Staging(error.to_string()))?);
         }
         Ok(values)
     }

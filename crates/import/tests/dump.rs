@@ -2,7 +2,7 @@ use std::io::Read;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use sledger_import::{Error, dump};
+use sledger_import::{Error, Options};
 use sledger_model::Item;
 
 const REAL: &[u8] = include_bytes!("../../../testdata/26.05/dump.sql");
@@ -12,13 +12,14 @@ struct Trickle<'a>(&'a [u8], usize);
 
 impl Read for Trickle<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        self.0.read(&mut buffer[..self.1])
+        let length = buffer.len().min(self.1);
+        self.0.read(&mut buffer[..length])
     }
 }
 
 fn items(input: impl Read + Send) -> Result<Vec<Item>, Error> {
     let mut items = Vec::new();
-    dump::read(input, "test")?.each_item(|item| {
+    sledger_import::read(input, "test", &Options::default())?.each_item(|item| {
         items.push(item);
         Ok::<_, Error>(())
     })?;
@@ -37,7 +38,7 @@ proptest! {
             2 => format!("_binary '{}'", escaped.replace('\'', "\\'")),
             _ => name.bytes().fold("0x".to_owned(), |hex, byte| format!("{hex}{byte:02X}")),
         };
-        let text = format!("REPLACE INTO a_b_job_table (state, `job_name`, \"id_job\", job_db_inx) VALUES ( 3 , {value},5,1);\n-- Dump completed");
+        let text = format!("/*!40101 SET NAMES utf8 */;\nREPLACE INTO a_b_job_table (state, `job_name`, \"id_job\", job_db_inx) VALUES ( 3 , {value},5,1);\n-- Dump completed");
         let Some(Item::Job(record)) = items(Trickle(text.as_bytes(), piece)).unwrap().pop() else { panic!("no job") };
         prop_assert_eq!((&*record.job.name, &*record.job.cluster, record.job.id.0), (&*name, "a_b", 5));
     }

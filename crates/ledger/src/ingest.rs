@@ -17,6 +17,12 @@ pub struct Tally {
     pub unchanged: u64,
 }
 
+impl Tally {
+    pub fn total(self) -> u64 {
+        self.new + self.updated + self.unchanged
+    }
+}
+
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.new += other.new;
@@ -84,6 +90,7 @@ struct Ingest<'a> {
     put_parts: Vec<Statement<'a>>,
     people: HashMap<(Text, Option<u32>), i64>,
     last_key: i64,
+    some_lack_ids: bool,
     tally: Tally,
 }
 
@@ -92,17 +99,20 @@ impl<'a> Ingest<'a> {
         let put_part = |table| transaction.prepare(&format!("REPLACE INTO {table} VALUES (?1, ?2)"));
         Ok(Self {
             transaction,
-            put_job: transaction.prepare("REPLACE INTO job VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)")?,
+            put_job: transaction.prepare("REPLACE INTO job VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)")?,
             put_parts: PART_TABLES.iter().map(put_part).collect::<rusqlite::Result<_>>()?,
             people: HashMap::new(),
             last_key: transaction.query_one("SELECT coalesce(max(key), -1) FROM job", [], |row| row.get(0))?,
+            some_lack_ids: transaction.prepare("SELECT 1 FROM job WHERE id IS NULL")?.exists([])?,
             tally: Tally::default(),
         })
     }
 
     fn store(&mut self, arriving: &Packed) -> Result<()> {
-        let mut runs = query::runs(self.transaction, &arriving.job)?;
-        let same_run = runs.iter().position(|(_, run)| run.submit == arriving.job.submit);
+        self.some_lack_ids |= arriving.job.raw_id().is_none();
+        let mut runs = query::runs(self.transaction, &arriving.job, self.some_lack_ids)?;
+        let exactly = runs.iter().rposition(|(_, run)| run.submit.is_some() && run.submit == arriving.job.submit);
+        let same_run = exactly.or_else(|| runs.iter().rposition(|(_, run)| run.is_same_run(&arriving.job)));
         let merged;
         let (key, packed) = match same_run.map(|index| runs.remove(index)) {
             None => {
@@ -117,13 +127,24 @@ impl<'a> Ingest<'a> {
                     return Ok(());
                 };
                 self.tally.updated += 1;
-                (key, merged)
+                (self.refile(key, &merged.job)?, merged)
             }
         };
         for (earlier, _) in runs.iter().filter(|(other, _)| *other < key) {
             self.transaction.prepare_cached("UPDATE job SET superseded = 1 WHERE key = ?1")?.execute([earlier])?;
         }
         self.write(key, packed, runs.iter().any(|(other, _)| *other > key))
+    }
+
+    /// A job that has learnt its submit time moves there.
+    fn refile(&mut self, key: i64, job: &Job) -> Result<i64> {
+        if key::of_second(job.filed_at()).contains(&key) {
+            return Ok(key);
+        }
+        for table in PART_TABLES.iter().chain(&["job"]) {
+            self.transaction.prepare_cached(&format!("DELETE FROM {table} WHERE key = ?1"))?.execute([key])?;
+        }
+        self.free_key(job)
     }
 
     fn free_key(&mut self, job: &Job) -> Result<i64> {
@@ -158,10 +179,11 @@ impl<'a> Ingest<'a> {
             job.progress.state.map(|state| state as u8),
             person,
             superseded,
-            job.id.0,
+            job.raw_id().map(|id| id.0),
             job.parent().map(|parent| parent.0),
+            job.member().map(|member| member.number()),
             key::span(job),
-            job.progress.end.map(|end| end.0),
+            job.ended_by().map(|end| end.0),
             pack_job((**job).clone()),
         ])?;
         for (put, body) in self.put_parts.iter_mut().zip(parts).filter(|(_, body)| !body.is_empty()) {

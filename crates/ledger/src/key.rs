@@ -35,7 +35,7 @@ pub fn span(job: &Job) -> i64 {
         job.eligible.is_none_or(|eligible| eligible >= filed)
             && job.progress.start.into_iter().chain(suspensions).chain([end]).all(|time| (filed..=end).contains(&time))
     };
-    match job.progress.end {
+    match job.ended_by() {
         Some(end) if is_in_order(end) => {
             let lived = end.since(filed).0;
             SPANS.into_iter().find(|span| lived < reach(*span) as u64).unwrap_or(OPEN_SPAN)

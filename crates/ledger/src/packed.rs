@@ -1,7 +1,7 @@
 //! A record in the form in which it is stored: one CBOR value for each table.
 
 use minicbor::Decode;
-use sledger_model::{Job, Record, Resources, Step, StepId, Text, Timestamp, encode};
+use sledger_model::{Job, Record, Resources, Step, StepId, Text, TimeLimit, Timestamp, encode};
 
 use crate::Result;
 
@@ -52,6 +52,8 @@ fn flip_steps(steps: &mut [Step], job: &Job) {
         swap_with_empty(&mut step.name, &name);
         swap_with_empty(&mut step.allocated, allocated);
         swap_with_empty(&mut step.nodes, &job.nodes);
+        swap_with_empty(&mut step.node_count, &job.node_count);
+        swap_with_empty(&mut step.time_limit, &Some(TimeLimit::Unlimited));
         flip_time(&mut step.progress.start, job.progress.start);
         flip_time(&mut step.progress.end, job.progress.end);
     }
@@ -70,7 +72,7 @@ pub fn unpack_job(bytes: &[u8]) -> Result<Job> {
 
 impl Packed {
     pub fn new(record: Record) -> Self {
-        let Record { job, notes, mut steps, measurement, series } = record;
+        let Record { job, notes, mut steps, measurement, series, .. } = record;
         flip_steps(&mut steps, &job);
         let compressed = || zstd::bulk::compress(&encode(&series), 3).expect("writing to memory cannot fail");
         let parts = [
@@ -102,6 +104,7 @@ impl Packed {
             steps,
             measurement: part(&measurement)?,
             series: part(&series)?,
+            ..Record::default()
         })
     }
 }

@@ -171,7 +171,7 @@ impl Plan {
                 let job: Job = unpack_job(blob(row, JOB)?)?;
                 let may_be_hidden = !query.every_run && job.progress.state != Some(State::Resizing);
                 let has_later_match = || -> Result<bool> {
-                    Ok(runs(transaction, &job)?.iter().any(|(other, run)| *other > key && query.matches(run)))
+                    Ok(runs(transaction, &job, true)?.iter().any(|(other, run)| *other > key && query.matches(run)))
                 };
                 if query.matches(&job) && !(may_be_hidden && row.get(SUPERSEDED)? && has_later_match()?) {
                     found.push(Found { key, packed: with_parts(job, row)? });
@@ -224,16 +224,26 @@ pub fn load(transaction: &Transaction, key: i64, parts: Parts) -> Result<Packed>
     with_parts(unpack_job(blob(row, JOB)?)?, row)
 }
 
-/// Every stored run with this job's id on its cluster, with its key.
-pub fn runs(transaction: &Transaction, job: &Job) -> Result<Vec<(i64, Job)>> {
-    let mut statement = transaction.prepare_cached("SELECT key, body FROM job WHERE id = ?1")?;
-    let mut rows = statement.query([job.id.0])?;
+/// Every stored run with this job's id on its cluster, with its key, in order. Array tasks whose own ids are unknown are
+/// looked for only if `some_lack_ids`.
+pub fn runs(transaction: &Transaction, job: &Job, some_lack_ids: bool) -> Result<Vec<(i64, Job)>> {
     let mut runs = Vec::new();
-    while let Some(row) = rows.next()? {
-        let run: Job = unpack_job(blob(row, 1)?)?;
-        if run.cluster == job.cluster {
-            runs.push((row.get(0)?, run));
+    let mut gather = |sql, parameters: &[u32]| {
+        let mut statement = transaction.prepare_cached(sql)?;
+        let mut rows = statement.query(rusqlite::params_from_iter(parameters))?;
+        while let Some(row) = rows.next()? {
+            runs.push((row.get(0)?, unpack_job(blob(row, 1)?)?));
         }
+        Result::Ok(())
+    };
+    if let Some(id) = job.raw_id() {
+        gather("SELECT key, body FROM job WHERE id = ?1", &[id.0])?;
     }
+    if let Some((parent, member)) = job.parent().zip(job.member()).filter(|_| some_lack_ids) {
+        gather("SELECT key, body FROM job WHERE parent = ?1 AND member = ?2", &[parent.0, member.number()])?;
+    }
+    runs.retain(|(_, run)| run.shares_id_with(job));
+    runs.sort_by_key(|(key, _)| *key);
+    runs.dedup_by_key(|(key, _)| *key);
     Ok(runs)
 }

@@ -19,9 +19,9 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE INDEX person_by_uid ON person (uid);
     CREATE TABLE job (
         key INTEGER PRIMARY KEY, state INTEGER, person INTEGER NOT NULL, superseded INTEGER NOT NULL,
-        id INTEGER NOT NULL, parent INTEGER, span INTEGER NOT NULL, ended INTEGER, body BLOB NOT NULL);
+        id INTEGER, parent INTEGER, member INTEGER, span INTEGER NOT NULL, ended INTEGER, body BLOB NOT NULL);
     CREATE INDEX job_by_id ON job (id);
-    CREATE INDEX job_by_parent ON job (parent) WHERE parent IS NOT NULL;
+    CREATE INDEX job_by_parent ON job (parent, member) WHERE parent IS NOT NULL;
     CREATE INDEX job_by_person ON job (person);
     CREATE INDEX job_by_span ON job (span, ended, person);
     CREATE TABLE steps (key INTEGER PRIMARY KEY, body BLOB NOT NULL);

@@ -3,7 +3,31 @@
 use rusqlite::{Transaction, params};
 use sledger_model::{Rejected, SiteRecord, encode};
 
-use crate::Result;
+use crate::{Ledger, Result};
+
+impl Ledger {
+    /// Those whose `Fact::identity` names this kind.
+    pub fn site_records(&mut self, kind: &str) -> Result<Vec<SiteRecord>> {
+        self.database.read(|transaction| {
+            let mut statement = transaction.prepare("SELECT body FROM site WHERE kind = ?1 ORDER BY cluster, name")?;
+            statement
+                .query_map([kind], |row| row.get::<_, Vec<u8>>(0))?
+                .map(|body| Ok(minicbor::decode(&body?)?))
+                .collect()
+        })
+    }
+
+    /// How many rows imports have rejected, and the first `most` of them.
+    pub fn rejected(&mut self, most: u32) -> Result<(u32, Vec<Rejected>)> {
+        self.database.read(|transaction| {
+            let count = transaction.query_one("SELECT count(*) FROM rejected", [], |row| row.get(0))?;
+            let mut statement = transaction.prepare("SELECT place, cause, content FROM rejected LIMIT ?1")?;
+            let rows = statement
+                .query_map([most], |row| Ok(Rejected { place: row.get(0)?, cause: row.get(1)?, row: row.get(2)? }))?;
+            Ok((count, rows.collect::<rusqlite::Result<_>>()?))
+        })
+    }
+}
 
 pub fn store(transaction: &Transaction, record: &SiteRecord) -> Result<()> {
     let (kind, name) = record.fact.identity();

@@ -3,8 +3,8 @@
 use std::ops::Add;
 
 use crate::{
-    Basis, Bytes, CpuTime, Direction, Figure, Job, MemoryRequest, Micros, Record, Resource, Statistic, Step, StepId,
-    Timestamp, Usage,
+    Basis, Bytes, CpuTime, Direction, Figure, Finding, Job, Joules, Mebibytes, MemoryRequest, Micros, Note, Record,
+    Resource, State, Statistic, Step, StepId, Timestamp, Usage,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,68 +15,131 @@ pub struct Assessment {
     pub gpus: Option<u64>,
     pub requested_memory: Option<Bytes>,
     pub usage: Usage,
+    pub energy: Option<Joules>,
     pub cpu_efficiency: Option<f64>,
+    /// Only where the other nodes were not measured.
+    pub first_node_cpu_efficiency: Option<f64>,
     pub memory_efficiency: Option<f64>,
     pub time_efficiency: Option<f64>,
 }
 
 impl Assessment {
     pub fn of(record: &Record, now: Timestamp) -> Self {
-        let job = &record.job;
+        let Record { job, findings, steps, notes, .. } = record;
         let (elapsed, usage) = match &record.measurement {
             Some(measured) => (Some(measured.elapsed), measured.usage),
-            None => (job.progress.start.map(|_| job.progress.elapsed(now).micros()), reported_usage(&record.steps)),
+            None => (job.progress.known_elapsed(now).map(|elapsed| elapsed.micros()), record.reported_usage()),
         };
-        let cpus = job.cpus();
         let requested_memory = job.requested_memory();
         // Slurm reports a step's use only when the step ends, so until the job does the sum is short.
-        let whole = record.measurement.is_some() || job.progress.is_finished();
-        let cpu_efficiency = || usage.cpu.filter(|_| whole)?.value.total().share_of(elapsed?.times(cpus?));
-        let memory_efficiency = || usage.needed_memory.filter(|_| whole)?.value.share_of(requested_memory?);
+        let is_over = record.measurement.is_some() || job.progress.state.is_none_or(State::is_final);
+        let is_whole = is_over && !findings.has(Finding::FirstNodeOnly);
+        let busy = |cpus: Option<u32>| usage.cpu.filter(|_| is_over)?.value.total().share_of(elapsed?.times(cpus?));
+        let cpu_efficiency = match findings.has(Finding::WholeCores) {
+            true => busy(job.required_cpus.or(job.requested.cpus)).map(|share| share.min(1.0)),
+            false => busy(job.cpus()),
+        };
+        let first_node_cpus = || {
+            let script = steps.iter().find(|step| step.id == StepId::Batch)?;
+            script.allocated.cpus.or(job.cpus()?.checked_div(job.number_of_nodes()?))
+        };
+        let memory_efficiency = || usage.needed_memory?.value.share_of(requested_memory?);
         let time_efficiency = || elapsed?.share_of(job.time_limit?.seconds()?.micros());
+        let noted_energy = |notes: &crate::Notes| notes.number(Note::ConsumedEnergy).map(Joules);
+        // The script's and the extern step's cover the same nodes at the same time as the others.
+        let of_steps = || {
+            let numbered = steps.iter().filter(|step| matches!(step.id, StepId::Numbered(_)));
+            let all_numbered = numbered.filter_map(|step| noted_energy(&step.notes)).reduce(Add::add);
+            steps.iter().map(|step| noted_energy(&step.notes)).fold(all_numbered, Option::max)
+        };
+        let untracked_gpus = job.untracked.as_ref().and_then(|untracked| untracked.gpus());
         Self {
             elapsed,
-            cpus,
-            gpus: job.allocated.gpus().or(job.requested.gpus()),
+            cpus: job.cpus(),
+            gpus: job.allocated.gpus().or(job.requested.gpus()).max(untracked_gpus),
             requested_memory,
             usage,
-            cpu_efficiency: cpu_efficiency(),
-            memory_efficiency: memory_efficiency(),
+            energy: job.allocated.energy.or(noted_energy(notes)).or_else(of_steps),
+            cpu_efficiency: cpu_efficiency.filter(|_| is_whole),
+            first_node_cpu_efficiency: findings.has(Finding::FirstNodeOnly).then(|| busy(first_node_cpus())).flatten(),
+            memory_efficiency: memory_efficiency().filter(|_| is_whole && !findings.has(Finding::PageCache)),
             time_efficiency: time_efficiency(),
         }
     }
 }
 
 impl Record {
+    /// That of the steps, unless a listing gave the job more than it gave them.
+    pub fn cpu(&self) -> Option<CpuTime> {
+        let listed = self.job.listed.as_ref().and_then(|listed| listed.cpu);
+        cpu_of(&self.steps)
+            .into_iter()
+            .chain(listed)
+            .max_by_key(|cpu| cpu.total())
+            .filter(|_| !self.findings.doubt_cpu())
+    }
+
+    fn reported_usage(&self) -> Usage {
+        let Self { job, findings, steps, .. } = self;
+        let mut usage = reported_usage(steps);
+        let basis = if findings.has(Finding::LostCpu) { Basis::Repaired } else { Basis::Reported };
+        usage.cpu = self.cpu().map(|value| Figure { value, basis });
+        if findings.has(Finding::ShrunkenDisk) {
+            [&mut usage.read, &mut usage.written]
+                .into_iter()
+                .flatten()
+                .for_each(|figure| figure.basis = Basis::Repaired);
+        }
+        if findings.has(Finding::OutOfMemory) {
+            // One node's limit was reached: a step's own, or else the job's.
+            let killed = steps.iter().filter(|step| step.progress.state == Some(State::OutOfMemory));
+            let of_step =
+                |step: &Step| Some(Bytes(step.allocated.memory?.bytes().0 / u64::from(step.allocated.nodes?.max(1))));
+            let of_job =
+                || Some(Bytes(job.requested_memory()?.0 / u64::from(job.number_of_nodes().unwrap_or(1).max(1))));
+            let limit = killed.filter_map(of_step).max().or_else(of_job);
+            let value = usage.needed_memory.map(|peak| peak.value).max(limit);
+            usage.needed_memory = value.map(|value| Figure { value, basis: Basis::AtLeast });
+        }
+        usage
+    }
+
     /// A step's elapsed time and usage: measured, or else as Slurm reported them.
-    pub fn step_figures(&self, step: &Step, now: Timestamp) -> (Micros, Usage) {
+    pub fn step_figures(&self, step: &Step, now: Timestamp) -> (Option<Micros>, Usage) {
         match self.measurement.as_ref().and_then(|measurement| measurement.step(step.id)) {
-            Some(measured) => (measured.elapsed, measured.usage),
-            None => (step.progress.elapsed(now).micros(), reported_usage(std::slice::from_ref(step))),
+            Some(measured) => (Some(measured.elapsed), measured.usage),
+            None => (
+                step.progress.known_elapsed(now).map(|elapsed| elapsed.micros()),
+                reported_usage(std::slice::from_ref(step)),
+            ),
         }
     }
 }
 
 impl Job {
+    /// What it asked for, over all nodes.
+    pub fn memory_asked_for(&self) -> Option<Mebibytes> {
+        self.requested.memory.or_else(|| match self.memory_request? {
+            MemoryRequest::PerCpu(each) => Some(each.times(self.cpus()?)),
+            MemoryRequest::PerNode(each) => Some(each.times(self.number_of_nodes().unwrap_or(1))),
+            MemoryRequest::WholeNode => None,
+        })
+    }
+
     /// Over all nodes. A request for each CPU, or for whole nodes, comes to whatever was then allocated.
     pub fn requested_memory(&self) -> Option<Bytes> {
-        let from_request = || match self.memory_request? {
-            MemoryRequest::PerCpu(each) => Some(each.times(self.cpus()?)),
-            MemoryRequest::PerNode(each) => Some(each.times(self.number_of_nodes()?)),
-            MemoryRequest::WholeNode => None,
-        };
-        self.allocated.memory.or(self.requested.memory).or_else(from_request).map(|memory| memory.bytes())
+        self.allocated.memory.or(self.memory_asked_for()).map(Mebibytes::bytes)
     }
 }
 
 /// The CPU time of the steps, if any has a figure.
-pub fn cpu_of(steps: &[Step]) -> Option<CpuTime> {
+fn cpu_of(steps: &[Step]) -> Option<CpuTime> {
     steps.iter().filter_map(|step| step.cpu).reduce(Add::add)
 }
 
 impl Step {
     /// The peak of all its tasks together, as nearly as the statistics tell. Slurm's total is only the last sample.
-    fn peak(&self, resource: &Resource) -> Option<Bytes> {
+    pub fn peak(&self, resource: &Resource) -> Option<Bytes> {
         let get = |statistic| self.statistics.get(resource, Direction::In, statistic).map(Bytes);
         let tasks = self.tasks.unwrap_or(1);
         let at_least = get(Statistic::Min).map(|min| min.times(tasks)).max(get(Statistic::Max));
@@ -88,7 +151,7 @@ impl Step {
 
     fn total(&self, resource: &Resource, direction: Direction) -> Option<u64> {
         let get = |statistic| self.statistics.get(resource, direction, statistic);
-        get(Statistic::Total).or_else(|| Some(get(Statistic::Average)?.saturating_mul(self.tasks?.into())))
+        get(Statistic::Total).or_else(|| Some(get(Statistic::Average)?.saturating_mul(self.task_count()?.into())))
     }
 }
 
@@ -113,7 +176,7 @@ fn peak_of(steps: &[Step], resource: &Resource) -> Option<Bytes> {
 }
 
 /// What Slurm's figures for these steps come to.
-fn reported_usage(steps: &[Step]) -> Usage {
+pub fn reported_usage(steps: &[Step]) -> Usage {
     fn reported<T>(value: Option<T>) -> Option<Figure<T>> {
         value.map(|value| Figure { value, basis: Basis::Reported })
     }

@@ -3,7 +3,9 @@ use std::ops::RangeInclusive;
 
 use minicbor::{Decode, Encode};
 
-use crate::{Joules, Measurement, Mebibytes, Notes, Seconds, Step, StepSeries, Text, Timestamp};
+use crate::{
+    CpuTime, Findings, Joules, Measurement, Mebibytes, Member, Notes, Seconds, Step, StepSeries, Text, Timestamp,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[cbor(transparent)]
@@ -30,6 +32,8 @@ pub struct Record {
     /// The job's first, then the steps' in the order of their ids. A job's only step has none of its own.
     #[n(4)]
     pub series: Vec<StepSeries>,
+    #[cbor(skip)]
+    pub findings: Findings,
 }
 
 /// One run of a job, as its scheduler saw it. Ids wrap and requeues add runs, so its identity is cluster, id and
@@ -88,12 +92,64 @@ pub struct Job {
     /// It ended with no word of its start, so whether it ran is unknown.
     #[n(23)]
     pub start_unrecorded: bool,
+    /// Generic resources that the site did not make a TRES, as it need not have until 20.11.
+    #[n(24)]
+    pub untracked: Option<Box<Resources>>,
+    #[n(25)]
+    pub listed: Option<Box<Listed>>,
+}
+
+/// What only a record from sacct's output needs, since that may have any columns and any lines.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Listed {
+    /// From the job's own line.
+    #[n(0)]
+    pub cpu: Option<CpuTime>,
+    /// An array task that is known only as `12_3`. Its `id` is then the array's.
+    #[n(1)]
+    pub lacks_raw_id: bool,
+    /// When clocks go back, a local time means one of two moments.
+    #[n(2)]
+    pub other_submit: Option<Timestamp>,
+    /// Only its steps were listed, and one of them started then.
+    #[n(3)]
+    pub seen: Option<Timestamp>,
+    /// ReqMem as it was printed.
+    #[n(4)]
+    pub memory: Text,
 }
 
 impl Job {
     /// The submit time, or the nearest thing to it that the source gave.
     pub fn filed_at(&self) -> Timestamp {
-        self.submit.or(self.eligible).or(self.progress.start).or(self.progress.end).unwrap_or_default()
+        let seen = self.listed.as_ref().and_then(|listed| listed.seen);
+        self.submit.or(self.eligible).or(self.progress.start).or(self.progress.end).or(seen).unwrap_or_default()
+    }
+
+    /// When it ended or, if a listing does not say, the earliest that it can have. None while it may go on.
+    pub fn ended_by(&self) -> Option<Timestamp> {
+        let may_go_on = !self.source.is_listing() || self.progress.state.is_some_and(|state| !state.is_final());
+        let from = self.progress.start.unwrap_or(self.filed_at());
+        self.progress.end.or((!may_go_on).then(|| from + self.progress.elapsed.unwrap_or_default()))
+    }
+
+    pub fn raw_id(&self) -> Option<JobId> {
+        self.listed.as_ref().is_none_or(|listed| !listed.lacks_raw_id).then_some(self.id)
+    }
+
+    /// Its number among an array's tasks or a heterogeneous job's components.
+    pub fn member(&self) -> Option<Member> {
+        match self.part_of {
+            Some(PartOf::Array { task, .. }) => Some(Member::ArrayTask(task)),
+            Some(PartOf::Heterogeneous { offset, .. }) => Some(Member::Component(offset)),
+            _ => None,
+        }
+    }
+
+    /// Elapsed time by allocated CPUs, once it has finished.
+    pub fn cpu_time_held(&self) -> Option<Seconds> {
+        let elapsed = self.progress.known_elapsed(self.ended_by()?)?;
+        Some(elapsed.times(self.allocated.cpus?))
     }
 
     /// Those allocated, or until then those requested.
@@ -135,6 +191,18 @@ pub enum Source {
     Run,
     #[n(1)]
     Database(#[n(0)] Release),
+    /// What `sacct --json` printed.
+    #[n(2)]
+    Json,
+    /// What sacct printed in columns.
+    #[n(3)]
+    Text,
+}
+
+impl Source {
+    pub fn is_listing(self) -> bool {
+        matches!(self, Self::Json | Self::Text)
+    }
 }
 
 /// A Slurm release as year and month: 24.11 is 2411.
@@ -164,6 +232,9 @@ pub struct Progress {
     pub cancelled_by: Option<u32>,
     #[n(5)]
     pub suspended: Option<Suspended>,
+    /// Only where it does not follow from the start and the end.
+    #[n(6)]
+    pub elapsed: Option<Seconds>,
 }
 
 impl Progress {
@@ -179,9 +250,14 @@ impl Progress {
         }
     }
 
-    /// The time spent running, without suspensions.
+    /// The time spent running, without suspensions. None before the start, or if the source does not tell.
+    pub fn known_elapsed(&self, now: Timestamp) -> Option<Seconds> {
+        let end = self.end.or(self.state.filter(|state| !state.is_final()).map(|_| now));
+        self.elapsed.or_else(|| Some(end?.since(self.start?) - self.time_suspended(now)))
+    }
+
     pub fn elapsed(&self, now: Timestamp) -> Seconds {
-        self.start.map_or(Seconds(0), |start| self.end.unwrap_or(now).since(start) - self.time_suspended(now))
+        self.known_elapsed(now).unwrap_or_default()
     }
 }
 
@@ -302,15 +378,13 @@ pub struct Resources {
 }
 
 impl Resources {
-    pub fn is_unknown(&self) -> bool {
-        *self == Self::default()
-    }
-
     /// `gres/gpu` and `gres/gpu:a100` count the same devices, and a site may track either or both.
     pub fn gpus(&self) -> Option<u64> {
         let typed = self.other.iter().filter(|(name, _)| name.starts_with("gres/gpu:")).map(|(_, count)| *count);
         let all = self.other.iter().find(|(name, _)| &**name == "gres/gpu").map(|(_, count)| *count);
-        (!self.is_unknown()).then(|| all.unwrap_or_else(|| typed.fold(0, u64::saturating_add)))
+        // A count of CPUs alone is not a list from which GPUs are missing.
+        let is_full_list = self.nodes.is_some() || !self.other.is_empty();
+        is_full_list.then(|| all.unwrap_or_else(|| typed.fold(0, u64::saturating_add)))
     }
 }
 

@@ -4,6 +4,7 @@
 //! must be an `Option` or carry `#[cbor(default)]`, so that older records keep decoding.
 
 mod assessment;
+mod finding;
 mod job;
 mod measurement;
 mod merge;
@@ -17,6 +18,7 @@ mod text;
 mod units;
 
 pub use assessment::*;
+pub use finding::*;
 pub use job::*;
 pub use measurement::*;
 pub use notes::*;

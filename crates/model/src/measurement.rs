@@ -21,6 +21,12 @@ pub enum Basis {
     /// Slurm's figure.
     #[n(2)]
     Reported,
+    /// Worked out from Slurm's figures, in place of a wrong one.
+    #[n(3)]
+    Repaired,
+    /// The truth is higher.
+    #[n(4)]
+    AtLeast,
 }
 
 impl Basis {
@@ -33,6 +39,8 @@ impl Basis {
             Self::Exact => "exact",
             Self::Sampled => "sampled",
             Self::Reported => "reported",
+            Self::Repaired => "repaired",
+            Self::AtLeast => "at least",
         }
     }
 }

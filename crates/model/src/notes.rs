@@ -54,8 +54,7 @@ pub enum Note {
     #[n(40)] Script,
     /// The job inside which `sledger run` was started, and whose figures include this one's.
     #[n(41)] EnclosingJob,
-    #[n(42)] RequestedGres,
-    #[n(43)] AllocatedGres,
+    
 }
 
 /// Stored as one bit each when they are 0.
@@ -119,6 +118,14 @@ impl Notes {
         let text = text.into();
         if !text.is_empty() {
             self.set(note, NoteValue::Text(text));
+        }
+    }
+
+    pub fn fill_gaps(&mut self, other: &Self) {
+        for (note, value) in &other.0 {
+            if self.get(*note).is_none() {
+                self.set(*note, value.clone());
+            }
         }
     }
 

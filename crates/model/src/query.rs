@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use crate::{Job, JobId, PartOf, State, Step, StepId, Text, Timestamp};
+use crate::{Job, JobId, State, Step, StepId, Text, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
@@ -42,7 +42,7 @@ pub enum Member {
 pub struct Selection(HashMap<(JobId, Option<u32>), Vec<Selector>>);
 
 impl Member {
-    fn number(self) -> u32 {
+    pub fn number(self) -> u32 {
         let (Self::ArrayTask(number) | Self::Component(number)) = self;
         number
     }
@@ -69,11 +69,7 @@ impl Selection {
     }
 
     fn naming(&self, job: &Job) -> impl Iterator<Item = &Selector> {
-        let member = match job.part_of {
-            Some(PartOf::Array { task, .. }) => Some(Member::ArrayTask(task)),
-            Some(PartOf::Heterogeneous { offset, .. }) => Some(Member::Component(offset)),
-            _ => None,
-        };
+        let member = job.member();
         let parent = job.parent();
         let keys =
             [Some((job.id, None)), parent.map(|id| (id, None)), parent.map(|id| (id, member.map(Member::number)))];
@@ -125,6 +121,8 @@ pub struct Query {
     pub names: Vec<Text>,
     /// Otherwise a job id stands for its latest matching run, and the runs that a resize ended.
     pub every_run: bool,
+    /// Also jobs that were held until they ended, or still are. Otherwise only asking by id finds them.
+    pub never_eligible: bool,
     pub parts: Parts,
 }
 
@@ -155,9 +153,11 @@ impl Query {
         if !self.states.is_empty() {
             return self.states.iter().any(|&state| was_in_state(job, state, self.window));
         }
-        // A job that never became eligible shows only when it is asked for by id.
-        let begin = if self.jobs.is_empty() { job.eligible } else { Some(job.filed_at()) };
-        begin.is_some_and(|begin| begin < self.window.end) && self.window.starts_by(job.progress.end)
+        // A listing may lack the column, and had only what sacct chose to show.
+        let by_submit =
+            self.never_eligible || !self.jobs.is_empty() || (job.source.is_listing() && job.eligible.is_none());
+        let begin = if by_submit { Some(job.filed_at()) } else { job.eligible };
+        begin.is_some_and(|begin| begin < self.window.end) && self.window.starts_by(job.ended_by())
     }
 
     /// False if only some of the job's steps were asked for.
@@ -183,6 +183,6 @@ fn was_in_state(job: &Job, state: State, window: Window) -> bool {
         State::Pending => lasted(job.eligible, progress.start.or(progress.end)),
         State::Running => lasted(progress.start, progress.end),
         State::Suspended => job.suspensions.iter().any(|each| each.start <= window.end && window.starts_by(each.end)),
-        _ => is_now && progress.end.is_some_and(|end| (window.start..=window.end).contains(&end)),
+        _ => is_now && job.ended_by().is_some_and(|end| (window.start..=window.end).contains(&end)),
     }
 }

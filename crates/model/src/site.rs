@@ -1,8 +1,10 @@
 //! What an import brings beside jobs.
 
+use std::ops::RangeInclusive;
+
 use minicbor::{Decode, Encode};
 
-use crate::{Record, Release, Resources, Text, Timestamp};
+use crate::{Job, Record, Release, Resources, Seconds, Text, Timestamp};
 
 /// Anything that a ledger stores.
 #[derive(Clone, Debug, PartialEq)]
@@ -90,6 +92,34 @@ pub enum Fact {
         #[n(6)] cluster_nodes: Text,
     },
     #[n(10)] Script { #[n(0)] id: u64, #[n(1)] text: Text },
+    #[n(11)] Import(#[n(0)] Receipt),
+}
+
+/// What a source held for one cluster, counted before any of it was stored.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Receipt {
+    #[n(0)]
+    pub source: Text,
+    /// The earliest and the latest submit time.
+    #[n(1)]
+    pub submitted: RangeInclusive<Timestamp>,
+    #[n(2)]
+    pub holdings: Holdings,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Holdings {
+    #[n(0)]
+    pub jobs: u64,
+    #[n(1)]
+    pub cpu_time: Seconds,
+}
+
+impl Holdings {
+    pub fn add(&mut self, job: &Job) {
+        self.jobs += 1;
+        self.cpu_time += job.cpu_time_held().unwrap_or_default();
+    }
 }
 
 impl Fact {
@@ -107,6 +137,7 @@ impl Fact {
             Self::Reservation { id, start, .. } => ("reservation", format!("{id}/{}", start.0)),
             Self::Event { node, start, .. } => ("event", format!("{}/{node}", start.0)),
             Self::Script { id, .. } => ("script", id.to_string()),
+            Self::Import(receipt) => ("import", receipt.source.to_string()),
         }
     }
 }

@@ -49,6 +49,13 @@ pub enum Statistic {
 
 const STATISTICS: usize = 8;
 
+impl Statistic {
+    /// The others say where.
+    pub const FIGURES: [Self; 4] = [Self::Average, Self::Max, Self::Min, Self::Total];
+    pub const ALL: [Self; STATISTICS] =
+        [Self::Average, Self::Max, Self::Min, Self::Total, Self::MaxTask, Self::MinTask, Self::MaxNode, Self::MinNode];
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spread {
     pub resource: Resource,
@@ -69,6 +76,16 @@ impl Spread {
         self.values[statistic as usize] = value.unwrap_or_default();
     }
 
+    /// Drops a figure, and where it was.
+    pub fn forget(&mut self, statistic: Statistic) {
+        let places: &[_] = match statistic {
+            Statistic::Max => &[Statistic::MaxTask, Statistic::MaxNode],
+            Statistic::Min => &[Statistic::MinTask, Statistic::MinNode],
+            _ => &[],
+        };
+        places.iter().chain([&statistic]).for_each(|each| self.set(*each, None));
+    }
+
     /// From one value a task, all on one node.
     pub fn set_from_tasks(&mut self, tasks: &[u64]) {
         let ranked = || (0..).zip(tasks.iter().copied());
@@ -87,6 +104,21 @@ pub struct Statistics(pub Vec<Spread>);
 impl Statistics {
     pub fn get(&self, resource: &Resource, direction: Direction, statistic: Statistic) -> Option<u64> {
         self.0.iter().find(|spread| spread.direction == direction && spread.resource == *resource)?.get(statistic)
+    }
+
+    /// The upgrade to 18.08 left maxima, and no totals; every step recorded since has both or neither.
+    pub fn look_converted(&self) -> bool {
+        let has = |statistic| self.0.iter().any(|spread| spread.get(statistic).is_some());
+        has(Statistic::Max) && !has(Statistic::Total)
+    }
+
+    pub fn fill_gaps(&mut self, other: &Self) {
+        for theirs in &other.0 {
+            let ours = self.entry(theirs.resource.clone(), theirs.direction);
+            Statistic::ALL
+                .into_iter()
+                .for_each(|statistic| ours.set(statistic, ours.get(statistic).or(theirs.get(statistic))));
+        }
     }
 
     /// The index of a resource's spread, which is added if there is none.

@@ -57,9 +57,17 @@ pub struct Step {
     pub component: Option<u32>,
     #[n(11)]
     pub node_count: Option<u32>,
+    /// The upgrade to 18.08 rewrote its statistics.
+    #[n(12)]
+    pub converted: bool,
 }
 
 impl Step {
+    /// A batch step has one, whether or not its source says so.
+    pub fn task_count(&self) -> Option<u32> {
+        self.tasks.filter(|tasks| *tasks > 0).or((self.id == StepId::Batch).then_some(1))
+    }
+
     /// Identifies the step within its job, and orders the steps.
     pub fn key(&self) -> (StepId, Option<u32>) {
         (self.id, self.component)

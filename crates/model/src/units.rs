@@ -137,25 +137,43 @@ pub struct CpuTime {
     pub user: Micros,
     #[n(1)]
     pub system: Micros,
+    /// What a source gave only as part of a total.
+    #[n(2)]
+    pub unsplit: Option<Micros>,
 }
 
 impl CpuTime {
+    pub fn new(user: Micros, system: Micros) -> Self {
+        Self { user, system, unsplit: None }
+    }
+
+    pub fn unsplit(total: Micros) -> Self {
+        Self { unsplit: Some(total), ..Self::default() }
+    }
+
     pub fn total(self) -> Micros {
-        self.user + self.system
+        self.user + self.system + self.unsplit.unwrap_or_default()
+    }
+
+    /// Itself if all but what a listing rounds away is known to be user or system time.
+    pub fn if_split(self) -> Option<Self> {
+        let split = self.user + self.system;
+        self.unsplit.is_none_or(|rest| split.0 > 0 && rest <= Micros(2_000_000 + split.0 / 1000)).then_some(self)
     }
 
     /// `total`, divided between user and system as this is. With nothing to go by, it is all user time.
     #[must_use]
     pub fn scaled_to(self, total: Micros) -> Self {
         let system = Micros(self.system.share_of(self.total()).map_or(0, |share| (total.0 as f64 * share) as u64));
-        Self { user: total - system, system }
+        Self::new(total - system, system)
     }
 }
 
 impl Add for CpuTime {
     type Output = Self;
     fn add(self, other: Self) -> Self {
-        Self { user: self.user + other.user, system: self.system + other.system }
+        let unsplit = self.unsplit.into_iter().chain(other.unsplit).reduce(Add::add);
+        Self { user: self.user + other.user, system: self.system + other.system, unsplit }
     }
 }
 

@@ -52,9 +52,13 @@ pub fn count(number: impl Into<u64>, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The figure, marked if it is only sampled.
+/// The figure, marked unless it can be taken as it stands.
 pub fn figure<T>(figure: Figure<T>, show: impl FnOnce(T) -> String) -> String {
-    show(figure.value) + if figure.basis == Basis::Sampled { " (sampled)" } else { "" }
+    match figure.basis {
+        Basis::Exact | Basis::Reported => show(figure.value),
+        Basis::AtLeast => format!("over {}", show(figure.value)),
+        basis => format!("{} ({})", show(figure.value), basis.name()),
+    }
 }
 
 /// Left-aligned columns, each as wide as it needs to be.

@@ -5,8 +5,8 @@ use std::io::Write;
 use anyhow::{Context, Result, bail};
 use sledger_agent::say;
 use sledger_ledger::Ledger;
-use sledger_model::{Parts, Query, Record, Selector, Text};
-use sledger_report::{job, prepare, printable};
+use sledger_model::{Job, Parts, Query, Record, Seconds, Selector, State, Text, Timestamp};
+use sledger_report::{View, job, prepare, printable};
 use sledger_slurm::job_id;
 
 use crate::store::{Location, this_user};
@@ -25,20 +25,28 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn show(self, location: &Location) -> Result<()> {
+    pub fn show(self, location: &Location, view: View) -> Result<()> {
         let mut ledger = location.open()?;
-        let query =
-            Query { clusters: self.cluster.iter().map(Text::from).collect(), parts: Parts::ALL, ..Query::default() };
+        let query = Query {
+            clusters: self.cluster.iter().map(Text::from).collect(),
+            parts: Parts::ALL,
+            never_eligible: true,
+            ..Query::default()
+        };
         let mut record = match self.id {
             Some(selector) => named(&mut ledger, selector, query)?,
             None => ledger
                 .latest(&Query { users: vec![this_user()], ..query })?
                 .context("you have no job in the ledger yet")?,
         };
-        prepare(&mut record);
         let clock = crate::clock();
-        let text =
-            if self.json { format!("{:#}\n", job::json(&record, clock.now)) } else { job::screen(&record, &clock) };
+        prepare(&mut record, view, clock.now);
+        let earlier = earlier_runs(&mut ledger, &record.job, clock.now)?;
+        let text = if self.json {
+            format!("{:#}\n", job::json(&record, earlier, clock.now))
+        } else {
+            job::screen(&record, earlier, &clock)
+        };
         Ok(std::io::stdout().write_all(text.as_bytes())?)
     }
 }
@@ -64,4 +72,25 @@ fn named(ledger: &mut Ledger, selector: Selector, query: Query) -> Result<Record
         ));
     }
     Ok(record)
+}
+
+/// Going back for as long as each was ended by something that starts a job again, and not long before the next.
+fn earlier_runs(ledger: &mut Ledger, job: &Job, now: Timestamp) -> Result<job::EarlierRuns> {
+    const SOON: Seconds = Seconds(7 * 86_400);
+    let selector = Selector { job: job.parent().unwrap_or(job.id), member: job.member(), step: None };
+    let query = Query { jobs: [selector].into_iter().collect(), every_run: true, ..Query::default() };
+    let is_earlier = |run: &Job| run.shares_id_with(job) && run.filed_at() < job.filed_at();
+    let runs =
+        ledger.jobs(&query).map(|run| run.map(|run| run.job)).filter(|run| run.as_ref().map_or(true, is_earlier));
+    let (mut earlier, mut next) = (job::EarlierRuns::default(), job.filed_at());
+    for run in runs.collect::<Result<Vec<_>, _>>()?.iter().rev() {
+        let starts_again =
+            matches!(run.progress.state, Some(State::Requeued | State::Resizing | State::NodeFail | State::Preempted));
+        if !starts_again || run.ended_by().is_none_or(|end| next.since(end) > SOON) {
+            break;
+        }
+        earlier = job::EarlierRuns { runs: earlier.runs + 1, elapsed: earlier.elapsed + run.progress.elapsed(now) };
+        next = run.filed_at();
+    }
+    Ok(earlier)
 }

@@ -1,20 +1,24 @@
 //! Arguments, settings, and dispatch on the name that the program was called by.
 
+mod audit;
 mod import;
 mod job;
 mod run;
 mod sacct;
+mod source;
 mod store;
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::SystemTime;
 
+use clap::builder::FalseyValueParser;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use jiff::tz::TimeZone;
 use sledger_agent::say;
+use sledger_report::View;
 use sledger_slurm::moment::Clock;
 
 /// Job accounting for Slurm clusters and single machines
@@ -24,6 +28,9 @@ struct Cli {
     /// The ledger [default: sledger/ledger.db in your data folder]
     #[arg(long, global = true, env = "SLEDGER_DB", value_name = "FILE", hide_env_values = true)]
     db: Option<OsString>,
+    /// Show imported jobs as Slurm would, with nothing repaired
+    #[arg(long, global = true, env = "SLEDGER_AS_RECORDED", value_parser = FalseyValueParser::new(), hide_env_values = true)]
+    as_recorded: bool,
     #[command(subcommand)]
     action: Action,
 }
@@ -36,8 +43,10 @@ enum Action {
     Job(Deferred<job::Arguments>),
     /// List jobs and steps as Slurm's sacct does
     Sacct(Deferred<sacct::Arguments>),
-    /// Add a site's history from a dump of slurmdbd's database
+    /// Add a site's history from slurmdbd's database, a dump of it, or sacct
     Import(Deferred<import::Arguments>),
+    /// List what was repaired or flagged, and check the ledger against its sources
+    Audit(Deferred<audit::Arguments>),
 }
 
 /// Arguments that are described to clap only if their command is the one called, which saves each start some time.
@@ -83,15 +92,25 @@ fn dispatch(mut words: Vec<OsString>) -> anyhow::Result<u8> {
         Some("sacct") => drop(words.splice(..1, ["sledger".into(), "sacct".into()])),
         _ => {}
     }
-    let Cli { db, action } = parse(&words)?;
+    let Cli { db, as_recorded, action } = parse(&words)?;
+    let view = if as_recorded { View::AsRecorded } else { View::Repaired };
     let location = store::Location(db.filter(|path| !path.is_empty()).map(PathBuf::from));
     match action {
         Action::Run(arguments) => return run::run(*arguments.0, &words, &location),
-        Action::Job(arguments) => arguments.0.show(&location)?,
-        Action::Sacct(arguments) => arguments.0.list(&location)?,
+        Action::Job(arguments) => arguments.0.show(&location, view)?,
+        Action::Sacct(arguments) => arguments.0.list(&location, view)?,
         Action::Import(arguments) => arguments.0.import(&location)?,
+        Action::Audit(arguments) => arguments.0.audit(&location)?,
     }
     Ok(0)
+}
+
+/// A message may quote a database's address that was given in the wrong place.
+fn without_passwords(message: &str) -> String {
+    let arguments = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+    let credentials =
+        |word: String| Some(format!("{}@", word.rsplit_once('@')?.0.split_once(":/")?.1.split_once(':')?.1));
+    arguments.filter_map(credentials).fold(message.to_owned(), |message, secret| message.replace(&secret, "***@"))
 }
 
 fn main() -> ExitCode {
@@ -100,7 +119,12 @@ fn main() -> ExitCode {
         Err(error) => error,
     };
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
-        let _ = usage.print();
+        let text = usage.to_string();
+        let _ = if without_passwords(&text) == text {
+            usage.print()
+        } else {
+            std::io::stderr().write_all(without_passwords(&text).as_bytes())
+        };
         // Slurm's commands exit with 1 on a usage error, and scripts check for that.
         return u8::from(usage.use_stderr()).into();
     }
@@ -108,6 +132,6 @@ fn main() -> ExitCode {
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    say(sledger_report::printable(&format!("{error:#}")));
+    say(sledger_report::printable(&without_passwords(&format!("{error:#}"))));
     ExitCode::FAILURE
 }

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Context, Result, ensure};
 use sledger_ledger::Ledger;
 use sledger_model::{Query, Text, User};
+use sledger_report::View;
 use sledger_report::sacct::{self, Layout, Listing, Style};
 use sledger_slurm::moment::{Clock, TimeFormat};
 use sledger_slurm::size::{Scaling, Unit};
@@ -106,11 +107,11 @@ fn names(lists: &[String]) -> Vec<Text> {
 }
 
 impl Arguments {
-    pub fn list(self, location: &Location) -> Result<()> {
+    pub fn list(self, location: &Location, view: View) -> Result<()> {
         if self.helpformat {
             return Ok(io::stdout().write_all(sacct::field_names().as_bytes())?);
         }
-        let listing = self.listing()?;
+        let listing = self.listing(view)?;
         let mut query = Query { parts: listing.parts(), ..self.query(&listing.style.clock)? };
         let mut ledger = location.open()?;
         query.users = self.users(&mut ledger)?;
@@ -118,7 +119,7 @@ impl Arguments {
         listing.write(&query, records, &mut io::stdout().lock())
     }
 
-    fn listing(&self) -> Result<Listing> {
+    fn listing(&self, view: View) -> Result<Listing> {
         let presets = [(self.brief, sacct::BRIEF_FORMAT), (self.long, sacct::LONG_FORMAT)];
         let mut format: Vec<_> =
             presets.iter().filter(|(given, _)| *given).map(|(_, fields)| *fields).chain(items(&self.format)).collect();
@@ -134,6 +135,7 @@ impl Arguments {
             columns: sacct::parse_format(&format.join(","))?,
             layout: if self.parsable || self.parsable2 { delimited } else { Layout::Fixed },
             style: Style { clock: crate::clock(), time_format, scaling },
+            view,
             header: !self.noheader,
             steps: !self.allocations,
             to_terminal: io::stdout().is_terminal(),

@@ -1,5 +1,7 @@
 //! Numbers in Slurm's database that sacct prints as words.
 
+use sledger_model::{Mebibytes, MemoryRequest};
+
 use crate::size::{self, Scaling, Unit};
 
 /// Slurm's "no value" and "infinite", in 32 and in 64 bits.
@@ -7,8 +9,20 @@ pub const NO_VALUE: u32 = u32::MAX - 1;
 pub const INFINITE: u32 = u32::MAX;
 pub const NO_VALUE_64: u64 = u64::MAX - 1;
 
+/// The node list of a job that has had none.
+pub const NO_NODES: &str = "None assigned";
+
 /// In a job's flags: the controller reported its start, or that it ended without one.
 pub const START_RECEIVED: u64 = 16;
+
+/// MiB, with the bit `per_cpu` set if that is for each CPU.
+pub fn memory_request(request: u64, per_cpu: u64) -> MemoryRequest {
+    match (request & per_cpu != 0, Mebibytes(request & !per_cpu)) {
+        (_, Mebibytes(0)) => MemoryRequest::WholeNode,
+        (true, amount) => MemoryRequest::PerCpu(amount),
+        (false, amount) => MemoryRequest::PerNode(amount),
+    }
+}
 
 pub fn write_flags(out: &mut String, flags: u64) {
     let scheduler = ["SchedNotSet", "SchedSubmit", "SchedMain", "SchedBackfill"].get(flags.trailing_zeros() as usize);

@@ -48,6 +48,18 @@ pub fn parse(text: &str) -> Result<Seconds, Invalid> {
     sum().map(Seconds).ok_or_else(|| Invalid::new(text, "a duration such as 30, 1:30:00 or 2-12"))
 }
 
+/// As `write` and `write_cpu` give it. A spreadsheet may have put a comma for the point.
+pub fn parse_cpu(text: &str) -> Result<Micros, Invalid> {
+    let (whole, fraction) = text.split_once(['.', ',']).unwrap_or((text, "0"));
+    let fraction = digits::<u64>(fraction).and_then(|_| digits(format!("{fraction:0<6}").get(..6)?));
+    let time = parse(whole)
+        .ok()
+        .filter(|_| whole.contains(':'))
+        .zip(fraction)
+        .map(|(whole, fraction)| whole.micros() + Micros(fraction));
+    time.ok_or_else(|| Invalid::new(text, "a duration such as 01:30:00 or 30:00.500"))
+}
+
 pub fn parse_limit(text: &str) -> Result<TimeLimit, Invalid> {
     match text.to_ascii_lowercase().as_str() {
         "unlimited" | "infinite" | "-1" => Ok(TimeLimit::Unlimited),

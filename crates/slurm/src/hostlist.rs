@@ -71,3 +71,37 @@ pub fn write_nth(out: &mut String, list: &str, mut index: u64) -> Option<()> {
     }
     None
 }
+
+/// Where `host` is in the list, counting from 0.
+pub fn position(list: &str, host: &str) -> Option<u64> {
+    let within = |item| {
+        let (mut rest, mut index) = (host, 0u64);
+        for (text, inside) in pieces(item) {
+            rest = rest.strip_prefix(text)?;
+            let Some(inside) = inside else { continue };
+            let written;
+            (written, rest) =
+                rest.split_at(rest.find(|character: char| !character.is_ascii_digit()).unwrap_or(rest.len()));
+            let number: u64 = digits(written)?;
+            let mut before = 0;
+            let place = ranges(inside).flatten().find_map(|(first, count, width)| {
+                let is_padded_alike = written.len() == width || (written.len() > width && !written.starts_with('0'));
+                let place = number
+                    .checked_sub(first)
+                    .filter(|place| *place < count && is_padded_alike)
+                    .map(|place| before + place);
+                before += count;
+                place
+            });
+            index = index * range_size(inside)? + place?;
+        }
+        rest.is_empty().then_some(index)
+    };
+    count(list)?;
+    let mut before = 0;
+    items(list).find_map(|item| {
+        let found = within(item).map(|index| before + index);
+        before += item_size(item)?;
+        found
+    })
+}

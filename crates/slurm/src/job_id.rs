@@ -19,6 +19,18 @@ pub fn parse_step(text: &str) -> Option<StepId> {
     }
 }
 
+/// As the database holds it.
+pub fn step_from_code(code: u32) -> Option<StepId> {
+    match code as i32 {
+        // The second of each pair dates from before 20.11.
+        -5 | -2 => Some(StepId::Batch),
+        -4 | -1 => Some(StepId::Extern),
+        -6 => Some(StepId::Interactive),
+        0.. => Some(StepId::Numbered(code)),
+        _ => None,
+    }
+}
+
 pub fn parse_selector(text: &str) -> Result<Selector, Invalid> {
     let selector = || {
         let (job, step) = match text.trim().split_once('.') {

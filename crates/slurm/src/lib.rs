@@ -9,11 +9,14 @@ pub mod hostlist;
 pub mod job_id;
 pub mod moment;
 pub mod pattern;
+mod repair;
 pub mod size;
 pub mod state;
 pub mod tres;
 
 use std::borrow::Cow;
+
+pub use repair::repair;
 
 /// Text that does not say what it should.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

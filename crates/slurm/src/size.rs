@@ -90,7 +90,7 @@ pub fn parse(text: &str, default: Unit, base: u64) -> Result<u64, Invalid> {
         match number.parse::<u64>() {
             Ok(whole) => whole.checked_mul(scale),
             Err(_) => {
-                let amount = number.trim().parse::<f64>().ok()? * scale as f64;
+                let amount = number.trim().replace(',', ".").parse::<f64>().ok()? * scale as f64;
                 (0.0..u64::MAX as f64).contains(&amount).then_some(amount.round() as u64)
             }
         }

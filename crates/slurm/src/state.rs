@@ -49,6 +49,26 @@ pub fn write(out: &mut String, progress: &Progress) {
     }
 }
 
+/// What `write` gives, even if it was cut to fit a column: `CANCELLED+`, `OUT_OF_ME+`.
+pub fn parse_listed(text: &str) -> Result<(State, Option<u32>), Invalid> {
+    let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
+    let by = rest.get(3..).and_then(crate::digits);
+    let Some(start) = word.strip_suffix('+').map(str::to_ascii_uppercase) else { return Ok((parse(word)?, by)) };
+    match STATES.iter().filter(|(.., name, _)| name.starts_with(&start)).collect::<Vec<_>>()[..] {
+        [(state, ..)] => Ok((*state, None)),
+        _ => Err(Invalid::new(text, "enough of a job state to tell which")),
+    }
+}
+
+pub fn parse_exit(text: &str) -> Result<Exit, Invalid> {
+    // A spreadsheet takes 0:0 for a time, and saves it as 00:00:00.
+    match text.split(':').map(crate::digits).collect::<Option<Vec<u8>>>().as_deref() {
+        Some([code, 0] | [code, 0, 0]) => Ok(Exit::Code(*code)),
+        Some([_, signal] | [_, signal, 0]) => Ok(Exit::Signal(*signal)),
+        _ => Err(Invalid::new(text, "an exit code and signal such as 0:0")),
+    }
+}
+
 /// From what wait(2) returns.
 pub fn exit_from_status(status: u32) -> Exit {
     match (status & 0x7f) as u8 {

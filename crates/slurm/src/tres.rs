@@ -48,6 +48,47 @@ fn is_size(name: &str) -> bool {
     name == "mem" || name == "gres/gpumem" || name.starts_with("bb/")
 }
 
+/// Each `name=count` of a list as sacct prints it, but for a last one that was cut to fit its column.
+pub fn pairs(text: &str) -> impl Iterator<Item = Result<(&str, &str), Invalid>> {
+    let whole = text.strip_suffix('+').map_or(text, |cut| cut.rsplit_once(',').map_or("", |(whole, _)| whole));
+    let pair = move |pair: &'_ str| Invalid::new(pair, "a resource and its count, such as cpu=4");
+    whole
+        .split(',')
+        .filter(|item| !item.is_empty())
+        .map(move |item| item.trim().split_once('=').ok_or_else(|| pair(item)))
+}
+
+/// What `write` gives.
+pub fn parse(text: &str) -> Result<Resources, Invalid> {
+    let mut resources = Resources::default();
+    for pair in pairs(text) {
+        let (name, count) = pair?;
+        if count != "NONE" {
+            let count = if is_size(name) { size::parse_memory(count)?.0 } else { size::parse(count, Unit::One, 1024)? };
+            if count < crate::codes::NO_VALUE_64 {
+                set(&mut resources, name, count);
+            }
+        }
+    }
+    Ok(resources)
+}
+
+/// A figure of `write_usage`, in the resource's unit.
+pub fn parse_figure(resource: &Resource, text: &str) -> Result<u64, Invalid> {
+    match resource {
+        Resource::Cpu => duration::parse_cpu(text).map(Micros::millis),
+        _ => size::parse(text, Unit::One, 1024),
+    }
+}
+
+/// The GRES columns of releases before 20.11. Some wrote the hash of the name `gpu` in its place.
+pub fn parse_untracked(text: &str) -> Option<Box<Resources>> {
+    let other = parse_generic(&text.replace("7696487", "gpu"))
+        .ok()
+        .filter(|counts| counts.iter().any(|(_, count)| *count > 0))?;
+    Some(Box::new(Resources { other, ..Resources::default() }))
+}
+
 fn write_list(out: &mut String, entries: &mut [(&str, u64)], mut write_count: impl FnMut(&mut String, &str, u64)) {
     // As Slurm sorts the finished `name=count`: `gres/gpu:a100` comes before `gres/gpu`.
     entries.sort_unstable_by(|(one, _), (other, _)| one.bytes().chain([b'=']).cmp(other.bytes().chain([b'='])));

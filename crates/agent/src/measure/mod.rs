@@ -9,4 +9,4 @@ mod tracked;
 pub use meter::{Meter, Reading};
 pub use pace::{Budget, Pace};
 pub use sharing::Sharing;
-pub use task::Task;
+pub use task::{Clock, Task};

@@ -28,6 +28,10 @@ impl Budget {
         result
     }
 
+    pub fn can_afford(&self, cost: Duration) -> bool {
+        self.spent + cost <= self.allowance + self.since.elapsed() / self.one_part_in
+    }
+
     /// When what was spent will have been earned.
     pub fn next_allowed(&self) -> Instant {
         self.since + self.spent.saturating_sub(self.allowance) * self.one_part_in
@@ -38,7 +42,7 @@ const FIRST_INTERVAL: Duration = Duration::from_millis(20);
 const USUAL_INTERVAL: Duration = Duration::from_secs(1);
 const ALLOWANCE_A_STEP: Duration = Duration::from_millis(3);
 
-/// Samples come quickly after a step starts and then once a second, or as much more rarely as 0.05% of a core needs.
+/// Samples come quickly after a step starts and then once a second, or as much more rarely as 0.04% of a core needs.
 pub struct Pace {
     pub budget: Budget,
     interval: Duration,
@@ -47,7 +51,7 @@ pub struct Pace {
 
 impl Pace {
     pub fn new() -> Self {
-        Self { budget: Budget::new(2000, Duration::ZERO), interval: FIRST_INTERVAL, last: Instant::now() }
+        Self { budget: Budget::new(2500, Duration::ZERO), interval: FIRST_INTERVAL, last: Instant::now() }
     }
 
     pub fn step_started(&mut self) {

@@ -19,6 +19,9 @@ const NEGLIGIBLE: Bytes = Bytes(4 << 20);
 /// A walk during quick growth is soon out of date, so it is put off for up to this long.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+/// How fast the kernel walks.
+const BYTES_A_NANOSECOND: u64 = 300;
+
 pub struct Sharing {
     budget: Budget,
     /// The number of sharers, their memory and their page faults at the last walk. Faults reveal copying on write.
@@ -29,7 +32,7 @@ pub struct Sharing {
 
 impl Sharing {
     pub fn new() -> Self {
-        let budget = Budget::new(4000, Duration::from_millis(20));
+        let budget = Budget::new(5000, Duration::from_millis(15));
         Self { budget, walked: Default::default(), last_walk: Instant::now(), last_sum: Bytes(0) }
     }
 
@@ -52,7 +55,11 @@ impl Sharing {
         }
         let state = (sharers.len(), sum, sharers.iter().map(|each| each.stat.own.minor_faults).sum());
         let is_due = is_settled || self.last_walk.elapsed() > PATIENCE;
-        if !sharers.is_empty() && state != self.walked && is_due && self.budget.next_allowed() <= Instant::now() {
+        if !sharers.is_empty()
+            && state != self.walked
+            && is_due
+            && self.budget.can_afford(Duration::from_nanos(sum.0 / BYTES_A_NANOSECOND))
+        {
             self.budget.spend(|| walk(root, &mut sharers));
             (self.walked, self.last_walk) = (state, Instant::now());
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, getpid, kill_process};
 use sledger_collect::Root;
 use sledger_collect::cgroup::Cgroup;
 use sledger_collect::clock::TaskClock;
@@ -27,11 +27,35 @@ struct Largest {
     was_mapping: bool,
 }
 
+/// What counts CPU time where no cgroup does.
+pub enum Clock {
+    None,
+    /// To be attached at the first sample. The first such counter on a machine takes some 15 ms to open, and the
+    /// command must not wait for that.
+    Later,
+    Running {
+        before: Micros,
+        threads: Vec<TaskClock>,
+    },
+}
+
+impl Clock {
+    /// For a process that has not begun yet.
+    pub fn from_the_start(pid: Pid) -> Self {
+        TaskClock::attach(pid).map_or(Self::None, |clock| Self::Running { before: Micros(0), threads: vec![clock] })
+    }
+
+    fn read(&self) -> Option<Micros> {
+        let Self::Running { before, threads } = self else { return None };
+        Some(*before + threads.iter().map(TaskClock::read).sum::<Option<Micros>>()?)
+    }
+}
+
 pub struct Task {
     pub pid: Pid,
     pub exit: Option<Exit>,
     pub meter: Meter,
-    clock: Option<TaskClock>,
+    clock: Clock,
     /// Parents before their children. Read in that order, a child that ends meanwhile is never counted twice.
     processes: Vec<Tracked>,
     /// Of the processes that we waited for, and as much as was seen of those that nobody did.
@@ -44,7 +68,7 @@ pub struct Task {
 }
 
 impl Task {
-    pub fn new(pid: Pid, cgroup: Cgroup, clock: Option<TaskClock>) -> Self {
+    pub fn new(pid: Pid, cgroup: Cgroup, clock: Clock) -> Self {
         Self {
             pid,
             exit: None,
@@ -88,7 +112,21 @@ impl Task {
 
     /// Whether CPU time that no sample sees is being lost.
     pub fn depends_on_samples(&self) -> bool {
-        self.has_unwaited_children && self.clock.is_none() && self.meter.cgroup.cpu.is_none()
+        self.has_unwaited_children && matches!(self.clock, Clock::None) && self.meter.cgroup.cpu.is_none()
+    }
+
+    pub fn lacks_clock(&self) -> bool {
+        matches!(self.clock, Clock::Later)
+    }
+
+    pub fn start_clock(&mut self, root: &Root) {
+        self.clock = Clock::None;
+        // This one takes the wait. The threads are then all listed before any is counted, so none counts twice.
+        let Some(_first) = TaskClock::attach(getpid()) else { return };
+        self.scan(root);
+        let threads: Vec<_> = self.pids().flat_map(|pid| root.process(pid).threads()).collect();
+        let threads = threads.into_iter().filter_map(TaskClock::attach).collect();
+        self.clock = Clock::Running { before: self.reading().work.cpu.total(), threads };
     }
 
     /// Finds new processes, drops ended ones and reads the rest.
@@ -195,11 +233,11 @@ impl Task {
     /// By a counter that also covers processes that nobody waited for.
     fn counted_cpu(&self, known: CpuTime) -> Option<CpuTime> {
         self.meter.cgroup.cpu().or_else(|| {
-            let counted = self.clock.as_ref()?.read()?;
+            let counted = self.clock.read()?;
             // The task clock also runs while a hypervisor has taken the CPU away, so a small excess proves nothing.
             let is_real =
                 self.has_unwaited_children || counted - known.total() > Micros(known.total().0 / 20) + ROUNDING;
-            Some(if is_real { CpuTime { user: counted - known.system, system: known.system } } else { known })
+            Some(if is_real { CpuTime::new(counted - known.system, known.system) } else { known })
         })
     }
 

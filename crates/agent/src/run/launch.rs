@@ -1,4 +1,4 @@
-//! Starting one task, inside its cgroup or under a CPU counter from its first instruction.
+//! Starting one task, inside its cgroup from its first instruction.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -11,10 +11,9 @@ use minicbor::{Decode, Encode};
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit, setsid, umask};
 use sledger_collect::cgroup::{Cgroup, Version};
-use sledger_collect::clock::TaskClock;
 
 use super::environment::Variables;
-use crate::measure::Task;
+use crate::measure::{Clock, Task};
 use crate::say;
 use crate::system::{self, Signals};
 
@@ -87,7 +86,11 @@ impl Launch<'_> {
             self.become_command(signals)
         };
         let is_counted = cgroup.cpu.is_some() && misplaced.is_none_or(|folder| folder.add(pid).is_some());
-        let clock = if is_counted { None } else { TaskClock::attach(pid) };
+        let clock = match (is_counted, self.detached) {
+            (true, _) => Clock::None,
+            (false, true) => Clock::from_the_start(pid),
+            (false, false) => Clock::Later,
+        };
         Ok(Task::new(pid, cgroup, clock))
     }
 

@@ -130,6 +130,13 @@ impl Monitor {
         &mut self.steps[index]
     }
 
+    pub fn start_clock(&mut self) {
+        if self.steps[0].tasks.iter().any(Task::lacks_clock) {
+            self.adopt_orphans();
+            self.steps[0].tasks.iter_mut().for_each(|task| task.start_clock(&self.root));
+        }
+    }
+
     pub fn scan_all(&mut self) {
         self.adopt_orphans();
         self.steps.iter_mut().for_each(|step| step.scan(&self.root));

@@ -24,7 +24,7 @@ fn index(step: StepId) -> usize {
 impl Recorder {
     pub fn new(record: Record, slot: Option<Slot>) -> Self {
         let now = Instant::now();
-        Self { record, slot, began: now, saved: now, budget: Budget::new(5000, Duration::from_millis(3)) }
+        Self { record, slot, began: now, saved: now, budget: Budget::new(10_000, Duration::from_millis(3)) }
     }
 
     fn measurement(&mut self) -> &mut Measurement {

@@ -126,6 +126,7 @@ impl Supervisor<'_> {
     }
 
     fn sample(&mut self) {
+        self.monitor.start_clock();
         self.pace.budget.spend(|| self.monitor.scan_all());
         self.monitor.resolve_shared_memory();
         self.pace.budget.spend(|| self.monitor.observe());

@@ -38,8 +38,14 @@ impl<R: Read> Lexer<R> {
         Error::Malformed { line: self.line(), cause: cause.into() }
     }
 
+    #[cold]
     pub fn truncated(&mut self) -> Error {
         self.error("the dump is cut off in the middle of a statement")
+    }
+
+    #[cold]
+    fn too_long(&mut self) -> Error {
+        self.error(format!("a row is longer than the limit of {} MiB", LONGEST_ROW >> 20))
     }
 
     #[cold]
@@ -59,7 +65,7 @@ impl<R: Read> Lexer<R> {
     }
 
     /// Empty only at the end.
-    #[inline]
+    #[inline(always)]
     fn available(&mut self) -> Result<&[u8]> {
         if self.position == self.filled {
             self.refill()?;
@@ -67,20 +73,20 @@ impl<R: Read> Lexer<R> {
         Ok(&self.buffer[self.position..self.filled])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Result<Option<u8>> {
         Ok(self.available()?.first().copied())
     }
 
     /// The next byte of a statement that is under way.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self) -> Result<u8> {
-        let byte = self.peek()?.ok_or_else(|| self.truncated())?;
+        let Some(byte) = self.peek()? else { return Err(self.truncated()) };
         self.position += 1;
         Ok(byte)
     }
 
-    #[inline]
+    #[inline(always)]
     fn accept(&mut self, wanted: u8) -> Result<bool> {
         let found = self.peek()? == Some(wanted);
         self.position += usize::from(found);
@@ -88,7 +94,7 @@ impl<R: Read> Lexer<R> {
     }
 
     /// Copies bytes until `find` finds one to stop at, or the input ends.
-    #[inline]
+    #[inline(always)]
     fn copy_until(&mut self, out: &mut Vec<u8>, find: impl Fn(&[u8]) -> Option<usize>) -> Result<()> {
         loop {
             let available = self.available()?;
@@ -97,7 +103,7 @@ impl<R: Read> Lexer<R> {
             out.extend_from_slice(&available[..length]);
             self.position += length;
             if out.len() > LONGEST_ROW {
-                return Err(self.error(format!("a row is longer than the limit of {} MiB", LONGEST_ROW >> 20)));
+                return Err(self.too_long());
             }
             if stop.is_some() || length == 0 {
                 return Ok(());
@@ -112,7 +118,7 @@ impl<R: Read> Lexer<R> {
         Ok(line)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn skip_space(&mut self) -> Result<Option<u8>> {
         loop {
             match self.peek()? {
@@ -145,14 +151,21 @@ impl<R: Read> Lexer<R> {
     }
 
     /// A keyword, a bare name or a number. Empty if something else comes next.
-    #[inline]
+    #[inline(always)]
     pub fn word(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        let ends_word = |byte: &u8| *byte <= b' ' || matches!(byte, b',' | b'(' | b')' | b';' | b'\'' | b'"' | b'`');
-        self.copy_until(out, |bytes| bytes.iter().position(ends_word))
+        const ENDS_WORD: [bool; 256] = {
+            let (mut table, mut byte) = ([false; 256], 0);
+            while byte < 128u8 {
+                table[byte as usize] = byte <= b' ' || matches!(byte, b',' | b'(' | b')' | b';' | b'\'' | b'"' | b'`');
+                byte += 1;
+            }
+            table
+        };
+        self.copy_until(out, |bytes| bytes.iter().position(|byte| ENDS_WORD[usize::from(*byte)]))
     }
 
     /// The content of the string or name whose opening quote is next.
-    #[inline]
+    #[inline(always)]
     pub fn quoted(&mut self, out: &mut Vec<u8>) -> Result<()> {
         let quote = self.take()?;
         let escape = if quote == b'`' { quote } else { b'\\' };

@@ -8,7 +8,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 
 use lexer::Lexer;
 
-use crate::slurmdbd::{Rows, Tables};
+use crate::slurmdbd::{Names, Rows, Tables, no_jobs};
 use crate::{Error, History, Result};
 
 /// The other statements that dump programs write.
@@ -36,7 +36,7 @@ pub fn read(input: impl Read + Send, name: &str) -> Result<History> {
     let (sender, messages) = sync_channel(16);
     std::thread::scope(|scope| {
         let splitter = scope.spawn(|| Reader { lexer: Lexer::new(input), columns: HashMap::new(), sender }.read());
-        let mut tables = Tables::new()?;
+        let mut tables = Tables::new(Names::default())?;
         let mut table = None;
         for message in messages {
             match (message, &table) {
@@ -50,7 +50,7 @@ pub fn read(input: impl Read + Send, name: &str) -> Result<History> {
             }
         }
         splitter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        tables.finish()
+        if tables.has_jobs() { tables.finish() } else { Err(no_jobs()) }
     })
 }
 
@@ -106,6 +106,10 @@ impl<R: Read> Reader<R> {
         while self.lexer.skip_filler()?.is_some() {
             match self.token()? {
                 Token::Mark(b';') => {}
+                // Saved with 2>&1. An error in the middle shows all the same, as a dump with no end.
+                first if first.is("mysqldump:") || first.is("mariadb-dump:") || first.is("Warning:") => {
+                    drop(self.lexer.rest_of_line()?)
+                }
                 first if first.is("CREATE") => self.create()?,
                 first if first.is("INSERT") || first.is("REPLACE") => self.insert()?,
                 first if first.is("DELIMITER") => self.skip_routines()?,

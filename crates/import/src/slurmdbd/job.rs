@@ -1,10 +1,8 @@
 //! A row of `<cluster>_job_table`.
 
-use sledger_model::{
-    Job, JobId, Mebibytes, MemoryRequest, Note, NoteValue, PartOf, Record, Release, Resources, Source, Text,
-};
+use sledger_model::{Job, JobId, MemoryRequest, Note, NoteValue, PartOf, Record, Release, Resources, Source, Text};
 use sledger_slurm::codes::START_RECEIVED;
-use sledger_slurm::job_id;
+use sledger_slurm::{codes, job_id, tres};
 
 use super::progress::ProgressColumns;
 use super::row::{BadRow, Cells, Parsed, columns, resource_name};
@@ -89,20 +87,14 @@ impl JobTable {
         if !mentions_energy {
             notes.set(Note::ConsumedEnergy, NoteValue::Number(0));
         }
-        // Until 20.11, GPUs stood only here unless the site made them a TRES.
-        notes.set_text(Note::RequestedGres, row.text(columns.gres_req));
-        notes.set_text(Note::AllocatedGres, row.text(columns.gres_alloc));
+        let generic = [columns.gres_alloc, columns.gres_req].map(|column| row.text(column));
+        job.untracked = generic.iter().filter_map(Text::known).find_map(tres::parse_untracked);
         Ok((row.required(columns.job_db_inx)?, Record { job, notes, ..Record::default() }))
     }
 
     /// A request that an upgrade has left with the flag of 32-bit releases is kept as it reads, and repaired when shown.
     fn memory_request(&self, request: u64) -> MemoryRequest {
-        let per_cpu = if self.release < Release(1702) { 1 << 31 } else { 1 << 63 };
-        match (request & per_cpu != 0, Mebibytes(request & !per_cpu)) {
-            (_, Mebibytes(0)) => MemoryRequest::WholeNode,
-            (true, amount) => MemoryRequest::PerCpu(amount),
-            (false, amount) => MemoryRequest::PerNode(amount),
-        }
+        codes::memory_request(request, if self.release < Release(1702) { 1 << 31 } else { 1 << 63 })
     }
 
     fn part_of(&self, row: &Cells) -> Parsed<Option<PartOf>> {

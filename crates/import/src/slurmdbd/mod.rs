@@ -10,7 +10,7 @@ mod step;
 use std::collections::BTreeMap;
 
 use job::JobTable;
-use names::Names;
+pub use names::Names;
 pub use row::Rows;
 use row::{BadRow, Cells, Parsed};
 use site::{Kind, SiteTable};
@@ -18,7 +18,7 @@ use sledger_model::{Fact, Item, Record, Rejected, Release, SiteRecord, Step, Tex
 use step::StepTable;
 
 use crate::staging::{Shelf, Staging};
-use crate::{Error, Result};
+use crate::{Contents, Error, History, Result};
 
 const MOST_CLUSTERS: usize = 1000;
 
@@ -72,10 +72,10 @@ struct Cluster {
 }
 
 /// A database that is being read.
-pub struct Tables(History);
+pub struct Tables(Database);
 
 /// A database that has been read to its end.
-pub struct History {
+pub struct Database {
     staging: Staging,
     clusters: BTreeMap<Text, Cluster>,
     names: Names,
@@ -85,10 +85,11 @@ pub struct History {
 }
 
 impl Tables {
-    pub fn new() -> Result<Self> {
+    /// `names` are those already known.
+    pub fn new(names: Names) -> Result<Self> {
         let mut staging = Staging::new()?;
         let (site, rejected) = (staging.new_shelf()?, staging.new_shelf()?);
-        Ok(Self(History { staging, clusters: BTreeMap::new(), names: Names::default(), site, rejected, rows: 0 }))
+        Ok(Self(Database { staging, clusters: BTreeMap::new(), names, site, rejected, rows: 0 }))
     }
 
     /// None if the table holds nothing of ours.
@@ -108,7 +109,7 @@ impl Tables {
     }
 
     fn cluster(&mut self, name: &str) -> Result<&mut Cluster> {
-        let History { clusters, staging, .. } = &mut self.0;
+        let Database { clusters, staging, .. } = &mut self.0;
         if clusters.len() > MOST_CLUSTERS {
             return Err(Error::Unsuitable(format!("it has more than the limit of {MOST_CLUSTERS} clusters")));
         }
@@ -130,7 +131,7 @@ impl Tables {
     }
 
     fn stage(&mut self, table: &Table, row: &Cells) -> Parsed<Result<()>> {
-        let History { staging, names, rows, .. } = &mut self.0;
+        let Database { staging, names, rows, .. } = &mut self.0;
         if row.len() != table.columns.len() {
             return Err(BadRow(format!("it has {} values for {} columns", row.len(), table.columns.len())));
         }
@@ -147,21 +148,30 @@ impl Tables {
         }
     }
 
+    pub fn has_jobs(&self) -> bool {
+        self.0.clusters.values().any(|cluster| cluster.release.is_some())
+    }
+
+    pub fn names(&self) -> Names {
+        self.0.names.clone()
+    }
+
     pub fn finish(mut self) -> Result<History> {
-        if self.0.clusters.values().all(|cluster| cluster.release.is_none()) {
-            return Err(Error::Unsuitable("it has no table of Slurm jobs".to_owned()));
-        }
         self.0.staging.flush()?;
-        Ok(self.0)
+        Ok(History(Contents::Database(Box::new(self.0))))
     }
 }
 
-impl History {
-    /// The clusters that have a job table.
-    pub fn clusters(&self) -> impl Iterator<Item = (&Text, Release)> {
-        self.clusters.iter().filter_map(|(name, cluster)| Some((name, cluster.release?)))
-    }
+pub fn no_jobs() -> Error {
+    Error::Unsuitable("it has no table of Slurm jobs".to_owned())
+}
 
+/// Whether anything of ours is in a table of this name.
+pub fn is_wanted(table: &str) -> bool {
+    Reader::of(table, &[]).is_some()
+}
+
+impl Database {
     pub fn each_item<E: From<Error>>(
         &self,
         mut each: impl FnMut(Item) -> std::result::Result<(), E>,

@@ -17,6 +17,7 @@ impl ProgressColumns {
             start: row.time(self.time_start)?,
             end: row.time(self.time_end)?,
             exit: row.small(self.exit_code)?.map(state::exit_from_status),
+            elapsed: None,
             cancelled_by: row.small(self.kill_requid)?,
             suspended: suspended.map(|seconds| match state {
                 State::Suspended => Suspended::Since(Timestamp(seconds as i64)),

@@ -22,6 +22,12 @@ impl Rows {
         Self { bytes: Vec::with_capacity(bytes), values: Vec::with_capacity(bytes / 16), ends: Vec::new() }
     }
 
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.values.clear();
+        self.ends.clear();
+    }
+
     /// In bytes.
     pub fn size(&self) -> usize {
         self.bytes.len() + size_of_val(&self.values[..])
@@ -188,7 +194,9 @@ impl Cells<'_> {
 
     pub fn time(&self, column: Column) -> Parsed<Option<Timestamp>> {
         match self.number(column)? {
-            Some(time) if time == 0 || time == NO_VALUE.into() || time == INFINITE.into() || time >= NO_VALUE_64 => {
+            Some(time)
+                if time == 0 || time == u64::from(NO_VALUE) || time == u64::from(INFINITE) || time >= NO_VALUE_64 =>
+            {
                 Ok(None)
             }
             Some(time) if time > Timestamp::MAX.0 as u64 => Err(self.bad(column, "a time before the year 2514")),

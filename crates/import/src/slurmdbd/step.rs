@@ -2,10 +2,10 @@
 
 use sledger_model::Statistic::{Average, Max, MaxNode, MaxTask, Min, MinNode, MinTask, Total};
 use sledger_model::{
-    CpuTime, Direction, Micros, Note, NoteValue, Resource, Resources, Seconds, Statistic, Statistics, Step, StepId,
+    CpuTime, Direction, Micros, Note, NoteValue, Resource, Resources, Seconds, Statistic, Statistics, Step,
 };
 use sledger_slurm::codes::NO_VALUE;
-use sledger_slurm::tres;
+use sledger_slurm::{job_id, tres};
 
 use super::progress::ProgressColumns;
 use super::row::{Cells, Column, Parsed, columns, resource_name};
@@ -68,14 +68,8 @@ impl StepTable {
     /// With its job's key.
     pub fn read(&self, row: &Cells) -> Parsed<(u64, Step)> {
         let columns = &self.columns;
-        let id = match row.required::<u32>(columns.id_step)? as i32 {
-            // The second of each pair dates from before 20.11.
-            -5 | -2 => StepId::Batch,
-            -4 | -1 => StepId::Extern,
-            -6 => StepId::Interactive,
-            number @ 0.. => StepId::Numbered(number as u32),
-            _ => return Err(row.bad(columns.id_step, "a step id")),
-        };
+        let id = job_id::step_from_code(row.required(columns.id_step)?)
+            .ok_or_else(|| row.bad(columns.id_step, "a step id"))?;
         let progress = self.progress.read(row)?;
         let time = |seconds, micros| -> Parsed<Option<Micros>> {
             let seconds = row.number(seconds)?.filter(|seconds| *seconds < NO_VALUE.into());
@@ -83,7 +77,11 @@ impl StepTable {
         };
         let cpu = time(columns.user_sec, columns.user_usec)?.zip(time(columns.sys_sec, columns.sys_usec)?);
         let node_count = row.nonzero(columns.nodes_alloc)?;
+        let is_new_style = self.usage[0][0].exists();
+        let statistics =
+            if is_new_style { self.statistics(row)? } else { self.old_statistics(row, progress.is_finished())? };
         let step = Step {
+            converted: is_new_style && statistics.look_converted(),
             id,
             component: row.small(columns.step_het_comp)?,
             name: row.text(columns.step_name),
@@ -96,12 +94,8 @@ impl StepTable {
             nodes: row.text(columns.nodelist),
             node_count,
             // Until a step ends, its columns hold only their defaults.
-            cpu: cpu.filter(|_| progress.is_finished()).map(|(user, system)| CpuTime { user, system }),
-            statistics: if self.usage[0][0].exists() {
-                self.statistics(row)?
-            } else {
-                self.old_statistics(row, progress.is_finished())?
-            },
+            cpu: cpu.filter(|_| progress.is_finished()).map(|(user, system)| CpuTime::new(user, system)),
+            statistics,
             notes: self.notes(row)?,
             time_limit: self.progress.time_limit(row)?,
         };

@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value, json};
 use sledger_model::{
-    Assessment, Bytes, Exit, Figure, MemoryRequest, Note, Point, Program, Progress, Record, Source, StepId, TimeLimit,
-    Timestamp, Usage,
+    Assessment, Bytes, Exit, Figure, Finding, MemoryRequest, Note, Point, Program, Progress, Record, Source, StepId,
+    TimeLimit, Timestamp, Usage,
 };
 use sledger_slurm::state;
 
-use super::id;
+use super::{EarlierRuns, id};
 
 fn object(parts: impl IntoIterator<Item = Value>) -> Value {
     let fields = |part| if let Value::Object(fields) = part { fields } else { Map::new() };
@@ -28,10 +28,11 @@ fn progress(progress: &Progress) -> Value {
 fn usage(usage: &Usage) -> Value {
     let size = |figure: Option<Figure<Bytes>>| figure.map(|figure| figure.map(|bytes| json!(bytes.0)));
     let count = |figure: Option<Figure<u64>>| figure.map(|figure| figure.map(Value::from));
+    let split = usage.cpu.filter(|cpu| cpu.value.if_split().is_some());
     let figures = [
         ("cpu_seconds", usage.cpu.map(|cpu| cpu.map(|cpu| cpu.total().as_seconds().into()))),
-        ("user_cpu_seconds", usage.cpu.map(|cpu| cpu.map(|cpu| cpu.user.as_seconds().into()))),
-        ("system_cpu_seconds", usage.cpu.map(|cpu| cpu.map(|cpu| cpu.system.as_seconds().into()))),
+        ("user_cpu_seconds", split.map(|cpu| cpu.map(|cpu| cpu.user.as_seconds().into()))),
+        ("system_cpu_seconds", split.map(|cpu| cpu.map(|cpu| cpu.system.as_seconds().into()))),
         ("peak_memory_bytes", size(usage.needed_memory)),
         ("charged_memory_bytes", size(usage.charged_memory)),
         ("virtual_memory_bytes", size(usage.virtual_size)),
@@ -75,13 +76,13 @@ fn series(record: &Record, step: Option<StepId>) -> Option<Value> {
     }))
 }
 
-pub fn json(record: &Record, now: Timestamp) -> Value {
+pub fn json(record: &Record, earlier: EarlierRuns, now: Timestamp) -> Value {
     let Record { job, notes, measurement, .. } = record;
     let assessment = Assessment::of(record, now);
     let steps = record.steps.iter().map(|step| {
         let (elapsed, used) = record.step_figures(step, now);
         let measured = measurement.as_ref().and_then(|measurement| measurement.step(step.id));
-        let identity = json!({ "id": step.id.to_string(), "name": step.name.known(), "tasks": step.tasks, "elapsed_seconds": elapsed.as_seconds() });
+        let identity = json!({ "id": step.id.to_string(), "name": step.name.known(), "tasks": step.tasks, "elapsed_seconds": elapsed.map(|elapsed| elapsed.as_seconds()) });
         let detail = json!({
             "programs": measured.map(|measured| measured.programs.iter().map(program).collect::<Value>()),
             "series": series(record, Some(step.id)),
@@ -93,9 +94,12 @@ pub fn json(record: &Record, now: Timestamp) -> Value {
         Some(MemoryRequest::PerNode(each)) => (None, Some(each.bytes().0)),
         Some(MemoryRequest::WholeNode) | None => (None, None),
     };
+    let names = |repairs| {
+        record.findings.notable().filter(|finding| finding.is_repair() == repairs).map(Finding::name).collect::<Value>()
+    };
     let identity = json!({
         "id": id(job),
-        "raw_id": job.id.0,
+        "raw_id": job.raw_id().map(|id| id.0),
         "cluster": job.cluster.known(),
         "source": if job.source == Source::Run { "run" } else { "slurm" },
         "name": job.name.known(),
@@ -119,6 +123,12 @@ pub fn json(record: &Record, now: Timestamp) -> Value {
         "cpu_efficiency": assessment.cpu_efficiency,
         "memory_efficiency": assessment.memory_efficiency,
         "time_efficiency": assessment.time_efficiency,
+        "first_node_cpu_efficiency": assessment.first_node_cpu_efficiency,
+        "energy_joules": assessment.energy.map(|energy| energy.0),
+        "runs": earlier.runs + 1,
+        "elapsed_seconds_of_all_runs": assessment.elapsed.map(|elapsed| (elapsed + earlier.elapsed.micros()).as_seconds()),
+        "repairs": names(true),
+        "flags": names(false),
     });
     let detail = json!({
         "cut_short": measurement.as_ref().is_some_and(|measurement| measurement.cut_short),

@@ -6,10 +6,17 @@ mod sparkline;
 
 pub use json::json;
 pub use screen::screen;
-use sledger_model::{Assessment, Exit, Job, Progress, Record, Timestamp};
+use sledger_model::{Assessment, Exit, Job, Progress, Record, Seconds, Timestamp};
 use sledger_slurm::{job_id, state, written};
 
 use crate::human;
+
+/// The runs that a requeue or a resize ended, before the one shown.
+#[derive(Clone, Copy, Default)]
+pub struct EarlierRuns {
+    pub runs: u32,
+    pub elapsed: Seconds,
+}
 
 pub fn id(job: &Job) -> String {
     written(|out| job_id::write(out, job))

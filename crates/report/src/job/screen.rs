@@ -1,12 +1,13 @@
 //! What a job asked for and what it used, on one screen.
 
 use sledger_model::{
-    Assessment, Bytes, Figure, Job, MemoryRequest, Micros, Note, Point, Record, Source, TimeLimit, Timestamp,
+    Assessment, Bytes, Figure, Finding, Job, MemoryRequest, Micros, Note, Point, Record, Source, State, TimeLimit,
+    Timestamp,
 };
 use sledger_slurm::moment::Clock;
 
 use super::sparkline::{self, Sparkline};
-use super::{id, outcome};
+use super::{EarlierRuns, id, outcome};
 use crate::human::{self, clipped};
 
 const MOST_STEPS: usize = 8;
@@ -14,11 +15,12 @@ const MOST_PROGRAMS: usize = 5;
 const LONGEST_TEXT: usize = 66;
 const NOT_MEASURED: &str = "not measured";
 
-pub fn screen(record: &Record, clock: &Clock) -> String {
+pub fn screen(record: &Record, earlier: EarlierRuns, clock: &Clock) -> String {
     let assessment = Assessment::of(record, clock.now);
     let sections = [
-        heading(record, clock),
+        heading(record, earlier, clock),
         use_beside_request(&record.job, &assessment),
+        findings(record, &assessment),
         charts(record),
         steps(record, clock.now),
         busiest_programs(record, &assessment),
@@ -26,7 +28,7 @@ pub fn screen(record: &Record, clock: &Clock) -> String {
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-fn heading(record: &Record, clock: &Clock) -> String {
+fn heading(record: &Record, earlier: EarlierRuns, clock: &Clock) -> String {
     let Record { job, notes, .. } = record;
     let local = |time| clock.local(time).strftime("%F %T").to_string();
     let owner =
@@ -45,6 +47,16 @@ fn heading(record: &Record, clock: &Clock) -> String {
         ("Command", notes.text(Note::SubmitLine).map(str::to_owned)),
         ("Submitted", job.submit.filter(|_| started.is_none()).map(local)),
         ("Started", started),
+        (
+            "Before",
+            (earlier.runs > 0).then(|| {
+                format!(
+                    "{} of {} in all",
+                    human::count(earlier.runs, "earlier run"),
+                    human::time(earlier.elapsed.micros())
+                )
+            }),
+        ),
         ("Inside", notes.text(Note::EnclosingJob).map(|outer| format!("{outer}, whose figures include these"))),
         ("Cut short", cut_short.then(|| "sledger run was killed; the figures end at its last reading".to_owned())),
     ];
@@ -84,7 +96,10 @@ fn use_beside_request(job: &Job, assessment: &Assessment) -> String {
         ["", "Used", "Asked for", "Efficiency"].map(str::to_owned),
         row(
             "Time",
-            assessment.elapsed.map(human::time).or(Some("not started".to_owned())),
+            assessment
+                .elapsed
+                .map(human::time)
+                .or((job.progress.state == Some(State::Pending)).then(|| "not started".to_owned())),
             limit,
             assessment.time_efficiency,
         ),
@@ -105,7 +120,9 @@ fn use_beside_request(job: &Job, assessment: &Assessment) -> String {
         (!known.is_empty()).then(|| known.join(", "))
     };
     let faults = |figure: Option<Figure<u64>>| figure.map(|figure| human::figure(figure, |faults| faults.to_string()));
-    let cpu = |part: fn(sledger_model::CpuTime) -> Micros| usage.cpu.map(|cpu| human::time(part(cpu.value)));
+    let cpu = |part: fn(sledger_model::CpuTime) -> Micros| {
+        usage.cpu.and_then(|cpu| cpu.value.if_split()).map(|cpu| human::time(part(cpu)))
+    };
     let details = [
         ("CPU time", labelled(&[(cpu(|cpu| cpu.user), "user"), (cpu(|cpu| cpu.system), "system")])),
         (
@@ -113,10 +130,20 @@ fn use_beside_request(job: &Job, assessment: &Assessment) -> String {
             labelled(&[(size(usage.charged_memory), "charged with cache"), (size(usage.virtual_size), "virtual")]),
         ),
         ("Page faults", labelled(&[(faults(usage.major_faults), "major"), (faults(usage.minor_faults), "minor")])),
+        ("Energy", assessment.energy.map(|energy| format!("{} J", energy.0))),
         ("I/O", labelled(&[(size(usage.read), "read"), (size(usage.written), "written")])),
     ];
     let details: Vec<_> = details.into_iter().filter_map(|(label, text)| Some([label.to_owned(), text?])).collect();
     human::table(&rows) + if details.is_empty() { "" } else { "\n" } + &human::table(&details)
+}
+
+fn findings(record: &Record, assessment: &Assessment) -> String {
+    let label = |finding: Finding| if finding.is_repair() { "Repaired" } else { "Note" }.to_owned();
+    let mut rows: Vec<_> =
+        record.findings.notable().map(|finding| [label(finding), finding.explanation().to_owned()]).collect();
+    let first_node = assessment.first_node_cpu_efficiency.map(human::percent);
+    rows.extend(first_node.map(|busy| ["Note".to_owned(), format!("the first node's CPUs were {busy} busy")]));
+    human::table(&rows)
 }
 
 fn charts(record: &Record) -> String {
@@ -146,7 +173,7 @@ fn steps(record: &Record, now: Timestamp) -> String {
             clipped(&step.name, 14),
             outcome(&step.progress),
             step.tasks.map(|tasks| tasks.to_string()).unwrap_or_default(),
-            human::time(elapsed),
+            elapsed.map(human::time).unwrap_or_default(),
             usage.cpu.map(|cpu| human::time(cpu.value.total())).unwrap_or_default(),
             usage.needed_memory.map(|peak| human::bytes(peak.value)).unwrap_or_default(),
         ]

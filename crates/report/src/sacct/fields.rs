@@ -3,7 +3,7 @@
 use sledger_model::Direction::{In, Out};
 use sledger_model::Resource::{Cpu, Disk, Memory, Pages, VirtualMemory};
 use sledger_model::Statistic::{Average, Max, MaxNode, MaxTask, Min, MinNode, MinTask, Total};
-use sledger_model::{CpuTime, Exit, Note, Parts, Seconds};
+use sledger_model::{Exit, Note, Parts, Seconds};
 use sledger_slurm::size::Unit;
 use sledger_slurm::{codes, duration, state, write_number};
 
@@ -64,8 +64,8 @@ pub static FIELDS: &[Field] = &[
     field("DBIndex", -21, NOTES, "Key in Slurm's database", |row| row.job_note(Note::DatabaseIndex)),
     field("DerivedExitCode", 15, NOTES, "Highest exit code of the steps",
         |row| with_number(row.note(Note::DerivedExitCode), derived_exit)),
-    field("Elapsed", 10, JOB, "Time run, without suspensions", |row| Some(Value::Duration(row.elapsed()))),
-    field("ElapsedRaw", 10, JOB, "Elapsed in seconds", |row| number(Some(row.elapsed().0))),
+    field("Elapsed", 10, JOB, "Time run, without suspensions", |row| row.elapsed().map(Value::Duration)),
+    field("ElapsedRaw", 10, JOB, "Elapsed in seconds", |row| number(row.elapsed().map(|time| time.0))),
     field("Eligible", 19, JOB, "When it could first have started", |row| row.time(row.job().eligible)),
     field("End", 19, JOB, "When it ended", |row| Some(row.progress().end.map_or(Value::Text("Unknown"), Value::Time))),
     field("Exclusive", 14, NOTES, "Whether it had its nodes to itself", |row| row.note(Note::Exclusive)),
@@ -128,7 +128,7 @@ pub static FIELDS: &[Field] = &[
         |row| row.or_default(row.coded(Note::MinimumFrequency, codes::write_frequency), Value::Text("Unknown"))),
     field("ReqCPUS", 8, JOB, "CPUs asked for",
         |row| number(row.job_only().map_or(row.allocated_cpus(), |job| job.required_cpus))),
-    field("ReqMem", 10, JOB, "Memory asked for, over all nodes", |row| row.requested_memory().map(Value::Memory)),
+    field("ReqMem", 10, JOB, "Memory asked for, over all nodes", |row| row.requested_memory()),
     field("ReqNodes", 8, JOB, "Nodes asked for",
         |row| row.or_default(row.job_only().map_or(row.nodes(), |job| job.requested.nodes).map(|nodes| Value::Count(nodes.into())), Value::Count(0))),
     field("ReqTRES", 10, JOB, "Resources asked for", |row| Some(Value::Resources(&row.job_only()?.requested))),
@@ -147,12 +147,12 @@ pub static FIELDS: &[Field] = &[
     field("SubmitLine", 20, NOTES, "Command that submitted it", |row| row.note(Note::SubmitLine)),
     field("Suspended", 10, JOB, "Time suspended", |row| Some(Value::Duration(row.progress().time_suspended(row.now)))),
     field("SystemComment", 15, NOTES, "The system's comment", |row| row.note(Note::SystemComment)),
-    field("SystemCPU", 10, STEPS, "CPU time used in the kernel", |row| row.cpu(|cpu| cpu.system)),
+    field("SystemCPU", 10, STEPS, "CPU time used in the kernel", |row| row.cpu(|cpu| Some(cpu.if_split()?.system))),
     field("Timelimit", 10, JOB, "Time limit",
         |row| row.time_limit(|limit| Value::Coded(limit.0, |out, limit| duration::write(out, Seconds(limit))))),
     field("TimelimitRaw", 10, JOB, "Time limit in minutes",
         |row| row.time_limit(|limit| Value::Coded(limit.0.div_ceil(60), write_number))),
-    field("TotalCPU", 10, STEPS, "CPU time used", |row| row.cpu(CpuTime::total)),
+    field("TotalCPU", 10, STEPS, "CPU time used", |row| row.cpu(|cpu| Some(cpu.total()))),
     field("TRESUsageInAve", 14, JOB, "Each resource's use or input, by the average task", |row| row.usage(In, Average)),
     field("TRESUsageInMax", 14, JOB, "Each resource's highest use or input by one task", |row| row.usage(In, Max)),
     field("TRESUsageInMaxNode", 18, JOB, "Nodes of TRESUsageInMax", |row| row.usage(In, MaxNode)),
@@ -171,7 +171,7 @@ pub static FIELDS: &[Field] = &[
     field("TRESUsageOutTot", 15, JOB, "Each resource's output, by all tasks", |row| row.usage(Out, Total)),
     field("UID", 6, JOB, "User id", |row| number(row.job_only()?.uid)),
     field("User", 9, JOB, "User name", |row| row.user()),
-    field("UserCPU", 10, STEPS, "CPU time used outside the kernel", |row| row.cpu(|cpu| cpu.user)),
+    field("UserCPU", 10, STEPS, "CPU time used outside the kernel", |row| row.cpu(|cpu| Some(cpu.if_split()?.user))),
     field("WCKey", 10, NOTES, "Workload key; * marks a default", |row| row.note(Note::Wckey)),
     field("WCKeyID", 10, NOTES, "Id of the workload key", |row| row.note(Note::WckeyId)),
     field("WorkDir", 20, NOTES, "Working folder", |row| row.job_only().and(row.note(Note::WorkDir))),
@@ -188,6 +188,7 @@ pub static OWN_FIELDS: &[Field] = &[
         |row| Some(Value::Count(row.used().needed_memory?.value.0))),
     field("ChargedMem", 10, STEPS, "Peak memory with page cache",
         |row| Some(Value::Count(row.used().charged_memory?.value.0))),
+    field("Findings", 20, STEPS, "What was repaired or is doubted; see sledger audit", |row| row.findings()),
     field("Basis", 8, STEPS, "The weaker basis of TotalCPU and PeakMem",
         |row| Some(Value::Text(row.used().basis()?.name()))),
 ];

@@ -8,8 +8,10 @@ use std::io::{self, Write};
 
 pub use fields::{FIELDS, Field, OWN_FIELDS};
 use row::{Groups, Row};
-use sledger_model::{Parts, Query, Record};
+use sledger_model::{Finding, Parts, Query, Record, Source, Timestamp};
 pub use value::Style;
+
+use crate::View;
 
 pub const DEFAULT_FORMAT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
 pub const BRIEF_FORMAT: &str = "JobID,State,ExitCode";
@@ -20,6 +22,9 @@ pub const LONG_FORMAT: &str = "JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMS
     ReqTRES,AllocTRES,TRESUsageInAve,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageInMaxTask,TRESUsageInMin,\
     TRESUsageInMinNode,TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutMax,TRESUsageOutMaxNode,TRESUsageOutMaxTask,\
     TRESUsageOutAve,TRESUsageOutTot";
+
+const FORMER_NAMES: [(&str, &str); 3] =
+    [("Reserved", "Planned"), ("ResvCPU", "PlannedCPU"), ("ResvCPURAW", "PlannedCPURAW")];
 
 const WIDEST_COLUMN: i32 = 65_535;
 const FLUSH_AT: usize = 64 << 10;
@@ -38,11 +43,23 @@ pub struct Column {
     width: i32,
 }
 
+impl Column {
+    pub fn name(&self) -> &'static str {
+        self.field.name
+    }
+
+    pub fn width(&self) -> usize {
+        self.width.unsigned_abs() as usize
+    }
+}
+
 /// The value of `--format`. A name may be cut short, in any letter case, and the first field that fits is meant.
 pub fn parse_format(format: &str) -> Result<Vec<Column>, FormatError> {
     let mut columns = Vec::new();
     for item in format.split(',').map(str::trim).filter(|item| !item.is_empty()) {
         let (name, width) = item.split_once('%').map_or((item, None), |(name, width)| (name, Some(width)));
+        let name =
+            FORMER_NAMES.iter().find(|(former, _)| former.eq_ignore_ascii_case(name)).map_or(name, |(_, now)| now);
         let width =
             width.map(|width| width.parse().ok().filter(|width| (-WIDEST_COLUMN..=WIDEST_COLUMN).contains(width)));
         let width = width.map(|width| width.ok_or_else(|| FormatError::Width(item.to_owned()))).transpose()?;
@@ -76,10 +93,22 @@ pub struct Listing {
     pub columns: Vec<Column>,
     pub layout: Layout,
     pub style: Style,
+    pub view: View,
     pub header: bool,
     pub steps: bool,
     /// Spells out control characters.
     pub to_terminal: bool,
+}
+
+/// Or it would be charged again in every period since.
+fn is_runaway_before(record: &Record, query: &Query, now: Timestamp) -> bool {
+    let progress = &record.job.progress;
+    record.findings.has(Finding::Runaway)
+        && query.jobs.is_empty()
+        && query.states.is_empty()
+        && progress
+            .start
+            .is_some_and(|start| start + progress.elapsed(now) + progress.time_suspended(now) < query.window.start)
 }
 
 impl Listing {
@@ -98,18 +127,25 @@ impl Listing {
     ) -> Result<(), E> {
         let mut buffer = Vec::with_capacity(2 * FLUSH_AT);
         let mut cell = String::new();
-        let groups = Groups::default();
+        let (groups, now) = (Groups::default(), self.style.clock.now);
         if self.header {
             self.write_header(&mut buffer);
         }
         for record in records {
             let mut record = record?;
-            crate::prepare(&mut record);
+            crate::prepare(&mut record, self.view, now);
+            if self.view == View::AsRecorded {
+                // Slurm adds up only the steps that it lists.
+                let Record { job, steps, .. } = &mut record;
+                steps.retain(|step| job.source == Source::Run || (self.steps && query.wants_step(job, step)));
+            } else if is_runaway_before(&record, query, now) {
+                continue;
+            }
             let steps = record.steps.iter().filter(|step| self.steps && query.wants_step(&record.job, step));
             let job = (!self.steps || query.wants_job_itself(&record.job)).then_some(None);
             for step in job.into_iter().chain(steps.map(Some)) {
                 self.write_row(
-                    &Row { record: &record, step, now: self.style.clock.now, groups: &groups },
+                    &Row { record: &record, step, now, view: self.view, groups: &groups },
                     &mut cell,
                     &mut buffer,
                 );
@@ -125,7 +161,7 @@ impl Listing {
 
     fn write_header(&self, out: &mut Vec<u8>) {
         let width = |column: &Column| {
-            if column.width == 0 { column.field.name.len() } else { column.width.unsigned_abs() as usize }
+            if column.width == 0 { column.field.name.len() } else { column.width() }
         };
         self.write_line(out, |column, out| {
             let name = column.field.name.as_bytes();
@@ -149,7 +185,7 @@ impl Listing {
             }
             let text = if self.to_terminal { crate::printable(cell) } else { cell.as_str().into() };
             // Widths count bytes, as Slurm's do.
-            let width = column.width.unsigned_abs() as usize;
+            let width = column.width();
             match value.filter(|_| matches!(self.layout, Layout::Fixed) && (1..text.len()).contains(&width)) {
                 Some(value) => self.write_cell(out, column, &value.overflowing(text.as_bytes(), width)),
                 None => self.write_cell(out, column, text.as_bytes()),
@@ -172,7 +208,7 @@ impl Listing {
     }
 
     fn write_cell(&self, out: &mut Vec<u8>, column: &Column, text: &[u8]) {
-        let width = if matches!(self.layout, Layout::Fixed) { column.width.unsigned_abs() as usize } else { 0 };
+        let width = if matches!(self.layout, Layout::Fixed) { column.width() } else { 0 };
         let end = out.len() + width.max(text.len());
         if column.width > 0 {
             out.resize(end - text.len(), b' ');

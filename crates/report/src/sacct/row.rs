@@ -4,11 +4,13 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use sledger_model::{
-    Assessment, Bytes, CpuTime, Direction, Exit, Job, Mebibytes, Micros, Note, NoteValue, Notes, Progress, Record,
-    Release, Resource, Resources, Seconds, Source, Statistic, Step, Text, TimeLimit, Timestamp, Usage, cpu_of,
+    Assessment, Bytes, CpuTime, Direction, Exit, Finding, Job, Mebibytes, Micros, Note, NoteValue, Notes, Progress,
+    Record, Release, Resource, Resources, Seconds, Source, State, Statistic, Step, Text, TimeLimit, Timestamp, Usage,
 };
+use sledger_slurm::codes::NO_NODES;
 
 use super::value::Value;
+use crate::View;
 
 /// Group names, each looked up once.
 #[derive(Default)]
@@ -19,6 +21,7 @@ pub struct Row<'a> {
     pub(super) record: &'a Record,
     pub(super) step: Option<&'a Step>,
     pub(super) now: Timestamp,
+    pub(super) view: View,
     pub(super) groups: &'a Groups,
 }
 
@@ -53,7 +56,7 @@ impl<'a> Row<'a> {
     fn release(&self) -> Option<Release> {
         match self.job().source {
             Source::Database(release) => Some(release),
-            Source::Run => None,
+            Source::Run | Source::Json | Source::Text => None,
         }
     }
 
@@ -114,7 +117,7 @@ impl<'a> Row<'a> {
     }
 
     pub(super) fn allocated_cpus(&self) -> Option<u32> {
-        let none_yet = self.release().is_some() || self.job().progress.start.is_none();
+        let none_yet = self.release().is_some() || self.has_not_run();
         self.allocated().cpus.or(self.job().allocated.cpus).or(none_yet.then_some(0))
     }
 
@@ -127,23 +130,41 @@ impl<'a> Row<'a> {
         self.job_only().and_then(Job::number_of_nodes).or(self.allocated_nodes())
     }
 
-    pub(super) fn requested_memory(&self) -> Option<Mebibytes> {
+    pub(super) fn requested_memory(&self) -> Cell<'a> {
         let job = self.job_only()?;
-        job.requested.memory.or(self.release().map(|_| Mebibytes(0)))
+        match self.view {
+            View::Repaired => job.memory_asked_for().or(job.allocated.memory).map(Value::Memory),
+            View::AsRecorded => {
+                let total = job.requested.memory.map(Value::Memory);
+                let listed = job.listed.as_ref().and_then(|listed| listed.memory.known()).map(Value::Text);
+                self.or_default(listed.or(total), Value::Memory(Mebibytes(0)))
+            }
+        }
     }
 
-    pub(super) fn elapsed(&self) -> Seconds {
-        self.progress().elapsed(self.now)
+    fn has_not_run(&self) -> bool {
+        let job = self.job();
+        job.progress.state == Some(State::Pending)
+            || &*job.nodes == NO_NODES
+            || (!job.source.is_listing() && job.progress.start.is_none())
+    }
+
+    pub(super) fn elapsed(&self) -> Option<Seconds> {
+        self.progress()
+            .known_elapsed(self.now)
+            .or((!self.job().source.is_listing() || self.has_not_run()).then_some(Seconds(0)))
     }
 
     pub(super) fn time_held(&self) -> Option<Seconds> {
-        Some(self.elapsed().times(self.allocated_cpus()?))
+        Some(self.elapsed()?.times(self.allocated_cpus()?))
     }
 
     pub(super) fn waited(&self) -> Option<Seconds> {
         let job = self.job_only()?;
         let until = job.progress.start.or(job.progress.end).unwrap_or(self.now);
-        Some(job.eligible.map_or(Seconds(0), |eligible| until.since(eligible)))
+        let is_unknown = job.source.is_listing()
+            && (job.eligible.is_none() || (job.progress.start.is_none() && !self.has_not_run()));
+        (!is_unknown).then(|| job.eligible.map_or(Seconds(0), |eligible| until.since(eligible)))
     }
 
     pub(super) fn cpu_time_waited(&self) -> Option<Seconds> {
@@ -157,7 +178,12 @@ impl<'a> Row<'a> {
 
     pub(super) fn start(&self) -> Cell<'a> {
         match self.job_only() {
-            Some(job) if job.progress.start.is_none() && job.progress.end.is_some() && !job.start_unrecorded => {
+            Some(job)
+                if job.progress.start.is_none()
+                    && job.progress.end.is_some()
+                    && self.has_not_run()
+                    && !job.start_unrecorded =>
+            {
                 Some(Value::Text("None"))
             }
             _ => self.time(self.job().progress.start),
@@ -175,7 +201,9 @@ impl<'a> Row<'a> {
     pub(super) fn exit(&self) -> Cell<'a> {
         Some(Value::Exit(match self.progress().exit {
             // Until 26.05, sacct drops the top bit of an exit code.
-            Some(Exit::Code(code)) if self.release().is_some_and(|release| release < Release(2605)) => {
+            Some(Exit::Code(code))
+                if self.view == View::AsRecorded && self.release().is_some_and(|release| release < Release(2605)) =>
+            {
                 Exit::Code(code & 127)
             }
             Some(exit) => exit,
@@ -185,9 +213,16 @@ impl<'a> Row<'a> {
     }
 
     /// These fields count what finished steps used, so they are 0 while there are none. Scripts parse them as times.
-    pub(super) fn cpu(&self, part: fn(CpuTime) -> Micros) -> Cell<'a> {
-        let cpu = self.step.map_or_else(|| cpu_of(&self.record.steps), |step| step.cpu);
-        Some(Value::Cpu(part(cpu.unwrap_or_default())))
+    pub(super) fn cpu(&self, part: fn(CpuTime) -> Option<Micros>) -> Cell<'a> {
+        let cpu = self.step.map_or_else(|| self.record.cpu(), |step| step.cpu);
+        let is_nothing_yet = self.has_not_run() || self.progress().state.is_some_and(|state| !state.is_final());
+        let is_zero = self.view == View::AsRecorded || (is_nothing_yet && !self.record.findings.doubt_cpu());
+        part(cpu.or(is_zero.then(CpuTime::default))?).map(Value::Cpu)
+    }
+
+    pub(super) fn findings(&self) -> Cell<'a> {
+        self.job_only()?;
+        Some(Value::Name(self.record.findings.notable().map(Finding::name).collect::<Vec<_>>().join(",").into()))
     }
 
     pub(super) fn energy(&self) -> Cell<'a> {
@@ -201,8 +236,10 @@ impl<'a> Row<'a> {
         Some(match (statistic, resource) {
             (Statistic::MaxNode | Statistic::MinNode, _) => Value::Host(&step.nodes, value),
             (Statistic::MaxTask | Statistic::MinTask, _) => Value::Number(value),
-            // What we measured is shown as finely as TotalCPU, so that for one task they read the same.
-            (_, Resource::Cpu) if self.record.measurement.is_some() => Value::Cpu(Micros::from_millis(value)),
+            // What we measured or repaired is shown as finely as TotalCPU, so that for one task they read the same.
+            (_, Resource::Cpu) if self.record.measurement.is_some() || self.record.findings.has(Finding::TaskCpu) => {
+                Value::Cpu(Micros::from_millis(value))
+            }
             (_, Resource::Cpu) => Value::Cpu(Micros::from_millis(value).whole_seconds().micros()),
             (_, Resource::Disk) => Value::Traffic(Bytes(value)),
             _ => Value::Count(value),

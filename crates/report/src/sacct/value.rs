@@ -74,8 +74,10 @@ impl Value<'_> {
                 step.inspect(|step| job_id::write_step(out, step));
             }
             Self::RawId(job, step) => {
-                write_number(out, job.id.0);
-                step.inspect(|step| job_id::write_step(out, step));
+                if let Some(id) = job.raw_id() {
+                    write_number(out, id.0);
+                    step.inspect(|step| job_id::write_step(out, step));
+                }
             }
             Self::State(progress) => state::write(out, progress),
             Self::Exit(exit) => state::write_exit(out, exit),

@@ -1,6 +1,6 @@
 //! Beside a real Slurm 24.11. Start it first, with `lab/slurm-lab up`.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::exactness::{assert_cgroup_was_used, known_jobs};
 use crate::sacct::assert_lists_like;
@@ -17,6 +17,12 @@ pub fn in_lab() -> Site {
 
 pub fn lab_shell(site: &Site, script: &str) -> Outcome {
     site.program(&site.launcher[..2]).args(["bash", "-ec", script]).output().unwrap().into()
+}
+
+/// Tests that compare the lab's whole history, or restart its database, hold this.
+pub fn whole_lab() -> MutexGuard<'static, ()> {
+    static LAB: Mutex<()> = Mutex::new(());
+    LAB.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Real jobs of many kinds, and a made-up year.
@@ -42,7 +48,7 @@ pub fn populated() -> Site {
 #[test]
 #[ignore = "needs the lab"]
 fn a_dump_of_the_lab_lists_as_its_sacct_does() {
-    let site = populated();
+    let (_lab, site) = (whole_lab(), populated());
     lab_shell(&site, "mariadb-dump --single-transaction slurm_acct_db | ./sledger import -").success();
     let newest = lab_shell(&site, "date -d '1 second ago' +%FT%T").success();
     for arguments in [
@@ -63,7 +69,10 @@ fn a_dump_of_the_lab_lists_as_its_sacct_does() {
             "-p -b",
         ] {
             let arguments = format!("sacct {} {format}", arguments.trim());
-            assert!(site.ok(&arguments) == lab_shell(&site, &arguments).success(), "{arguments}");
+            assert!(
+                site.ok(&format!("--as-recorded {arguments}")) == lab_shell(&site, &arguments).success(),
+                "{arguments}"
+            );
         }
     }
 }
@@ -77,7 +86,7 @@ fn on_cgroup_v1_alone_known_jobs_come_out_right() {
 #[test]
 #[ignore = "needs the lab"]
 fn inside_a_real_job_srun_is_slurms() {
-    let site = populated();
+    let (_lab, site) = (whole_lab(), populated());
     let load = site.compile("known-load");
     site.write("job.sh", format!("#!/bin/bash\n{load} cpu 1; srun -J real true"));
     let id = lab_shell(&site, "sbatch -W --parsable -o /dev/null --wrap './sledger run job.sh'").success();

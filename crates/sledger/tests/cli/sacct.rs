@@ -24,7 +24,7 @@ pub fn cells(listing: &str) -> Vec<Vec<(String, String)>> {
 #[track_caller]
 pub fn assert_lists_like(site: &Site, arguments: &str, slurm: &str, excepted: &[&str]) {
     let fields = slurm.lines().next().unwrap().replace('|', ",");
-    let (ours, theirs) = (cells(&site.ok(&format!("sacct -P {arguments} -o {fields}"))), cells(slurm));
+    let (ours, theirs) = (cells(&site.ok(&format!("--as-recorded sacct -P {arguments} -o {fields}"))), cells(slurm));
     assert!(ours.len() == theirs.len() && !ours.is_empty(), "{} rows for Slurm's {}", ours.len(), theirs.len());
     let mut differences = Vec::new();
     for (line, (ours, theirs)) in (2..).zip(ours.iter().zip(&theirs)) {
@@ -48,7 +48,7 @@ pub fn assert_lists_like(site: &Site, arguments: &str, slurm: &str, excepted: &[
 
 #[test]
 fn every_field_of_every_row_is_slurms() {
-    for release in ["26.05", "upgrade-chain/24.11", "upgrade-chain/26.05"] {
+    for release in ["26.05", "upgrade-chain/23.02", "upgrade-chain/24.11", "upgrade-chain/26.05"] {
         let slurm = fs::read_to_string(testdata(&format!("{release}/sacct-by-id.txt"))).unwrap();
         // Slurm misses the name of a reservation that began in the same second as the job.
         assert_lists_like(
@@ -72,13 +72,13 @@ fn recorded_queries_give_the_same_bytes() {
         if is_supported {
             // A query with no end ran at this time.
             let end = if command.contains(" -E ") || command.contains(" -s ") { "" } else { " -E 2027-01-02T06:15:28" };
-            assert_eq!(site.ok(&format!("{command}{end}")), expected, "{command}");
+            assert_eq!(site.ok(&format!("--as-recorded {command}{end}")), expected, "{command}");
             compared += 1;
         }
     }
     assert_eq!(compared, 41);
     assert_eq!(
-        site.ok("sacct -a -S 2020-01-01 -E 2027-01-02T06:15:00"),
+        site.ok("--as-recorded sacct -a -S 2020-01-01 -E 2027-01-02T06:15:00"),
         String::from_utf8_lossy(&fs::read(testdata("26.05/sacct-default.txt")).unwrap())
     );
     assert_eq!(site.ok("sacct --helpformat"), fs::read_to_string(testdata("26.05/helpformat.txt")).unwrap());
