@@ -114,7 +114,7 @@ pub struct Listed {
     /// Only its steps were listed, and one of them started then.
     #[n(3)]
     pub seen: Option<Timestamp>,
-    /// ReqMem as it was printed.
+    /// ReqMem as it was printed, where that was not a total.
     #[n(4)]
     pub memory: Text,
 }

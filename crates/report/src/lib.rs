@@ -5,7 +5,7 @@ mod human;
 pub mod job;
 pub mod sacct;
 
-pub use human::printable;
+pub use human::{count, printable};
 use sledger_model::{Record, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -80,7 +80,7 @@ fn write(out: &mut String, mut amount: f64, unit: Unit, scaling: Scaling, base: 
 /// The amount in ones, where each suffix is `base` times the one before and no suffix means `default`.
 pub fn parse(text: &str, default: Unit, base: u64) -> Result<u64, Invalid> {
     let amount = || {
-        let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        let (number, suffix) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
         let suffix = ["iB", "B", "b"]
             .iter()
             .find_map(|end| suffix.strip_suffix(end).filter(|rest| !rest.is_empty()))

@@ -90,7 +90,8 @@ impl Layout {
             .enumerate()
             .map(|(place, heading)| columns::find(heading.trim(), is_cut(place, heading)))
             .collect();
-        (all.iter().flatten().count() * 2 > all.len()).then(|| Self { columns: Columns::new(all), division })
+        let (known, columns) = (all.iter().flatten().count(), Columns::new(all));
+        (known * 2 > columns.all.len() && (known > 1 || columns.has_id())).then_some(Self { columns, division })
     }
 
     /// If `line` is a header with delimiters.

@@ -51,15 +51,14 @@ impl Line<'_> {
     }
 
     fn text(&self, name: &str) -> &str {
-        self.layout
-            .columns
-            .place(name)
-            .map_or("", |place| if name == "JobName" { &self.cells[place] } else { self.cells[place].trim() })
+        self.layout.columns.place(name).map_or("", |place| self.cells[place].trim())
     }
 
     /// None if the cell is empty, or was cut to fit its column.
     fn whole<'t>(&self, cell: &'t str) -> Option<&'t str> {
-        Some(cell).filter(|cell| !cell.is_empty() && *cell != "INVALID" && !(self.is_aligned() && cell.ends_with('+')))
+        Some(cell).filter(|cell| {
+            !["", "INVALID", "n/a", "N/A", "NaN"].contains(cell) && !(self.is_aligned() && cell.ends_with('+'))
+        })
     }
 
     fn get<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T, Invalid>) -> Parsed<Option<T>> {
@@ -339,7 +338,7 @@ impl Line<'_> {
         listed.cpu = self.cpu()?.filter(|cpu| cpu.total().0 > 0);
         listed.other_submit =
             submit.map(|submit| submit.late).filter(|late| Some(*late) != submit.map(|submit| submit.early));
-        listed.memory = self.text("ReqMem").into();
+        listed.memory = Some(self.text("ReqMem")).filter(|_| total_memory.is_none()).unwrap_or_default().into();
         let notes = self.notes()?;
         let job = Job {
             submit: submit.map(|submit| submit.early),

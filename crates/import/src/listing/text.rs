@@ -21,6 +21,8 @@ const MOST_LINES_ABOVE_HEADER: u64 = 100;
 
 struct Lines<R> {
     input: R,
+    /// Spreadsheets on old Macs end lines with a carriage return alone.
+    terminator: u8,
     ahead: VecDeque<Vec<u8>>,
     /// Of the last line taken.
     number: u64,
@@ -35,10 +37,10 @@ impl<R: BufRead> Lines<R> {
     fn peek(&mut self, index: usize) -> Result<Option<&[u8]>> {
         while self.ahead.len() <= index {
             let mut line = Vec::new();
-            let read = self.input.by_ref().take(LONGEST_ROW as u64 + 1).read_until(b'\n', &mut line);
+            let read = self.input.by_ref().take(LONGEST_ROW as u64 + 1).read_until(self.terminator, &mut line);
             match read.map_err(|error| self.error(self.ahead.len() + 1, error))? {
                 0 => return Ok(None),
-                1..=LONGEST_ROW => self.ends_in_mid_line = line.pop_if(|last| *last == b'\n').is_none(),
+                1..=LONGEST_ROW => self.ends_in_mid_line = line.pop_if(|last| *last == self.terminator).is_none(),
                 _ => {
                     return Err(self.error(
                         self.ahead.len() + 1,
@@ -160,8 +162,10 @@ fn no_header(line: u64) -> Error {
     Error::Malformed { line, cause: cause.to_owned() }
 }
 
-pub fn read_text(input: impl BufRead, name: &str, options: &Options) -> Result<History> {
-    let mut lines = Lines { input, ahead: VecDeque::new(), number: 0, ends_in_mid_line: false };
+pub fn read_text(mut input: impl BufRead, name: &str, options: &Options) -> Result<History> {
+    let head = input.fill_buf()?;
+    let terminator = if !head.contains(&b'\n') && head.trim_ascii_end().contains(&b'\r') { b'\r' } else { b'\n' };
+    let mut lines = Lines { input, terminator, ahead: VecDeque::new(), number: 0, ends_in_mid_line: false };
     let mut listing = Listing::new()?;
     let (mut layout, mut open) = (None, None);
     while let Some(mut row) = lines.next()? {

@@ -9,7 +9,7 @@ use sledger_agent::say;
 use sledger_import::History;
 use sledger_ledger::{Batch, Ledger, Tally};
 use sledger_model::{Fact, Holdings, Item, Receipt, SiteRecord, Text};
-use sledger_report::printable;
+use sledger_report::{count, printable};
 
 /// Between transactions, for any other writer to get its turn.
 const PAUSE: Duration = Duration::from_millis(3);
@@ -26,7 +26,7 @@ pub struct Intake {
     /// Whether the source came in parts that overlap, so that its jobs cannot be counted.
     pub has_repeats: bool,
     jobs: Tally,
-    steps: usize,
+    steps: u64,
     timeless: u64,
     rejected: u64,
 }
@@ -40,7 +40,7 @@ impl Intake {
         match item {
             Item::Job(record) => {
                 let job = &record.job;
-                self.steps += record.steps.len();
+                self.steps += record.steps.len() as u64;
                 self.timeless += u64::from(job.filed_at().0 == 0);
                 self.clusters.insert(job.cluster.clone());
                 if let Some(submit) = job.submit {
@@ -127,12 +127,8 @@ impl Intake {
         let named: Vec<_> = self.clusters.iter().filter_map(Text::known).collect();
         let whose = if named.is_empty() { self.source.clone() } else { named.join(", ") };
         let Tally { new, updated, unchanged } = self.jobs;
-        format!(
-            "{}: {} jobs with {} steps; {new} new, {updated} updated, {unchanged} unchanged",
-            printable(&whose),
-            self.jobs.total(),
-            self.steps
-        )
+        let (jobs, steps) = (count(self.jobs.total(), "job"), count(self.steps, "step"));
+        format!("{}: {jobs} with {steps}; {new} new, {updated} updated, {unchanged} unchanged", printable(&whose))
     }
 
     pub fn remarks(&self) -> impl Iterator<Item = String> {

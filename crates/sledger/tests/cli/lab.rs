@@ -53,7 +53,7 @@ fn a_dump_of_the_lab_lists_as_its_sacct_does() {
     let newest = lab_shell(&site, "date -d '1 second ago' +%FT%T").success();
     for arguments in [
         format!("-aD -S 2026-01-01 -E {}", newest.trim()),
-        "-a -S 2026-03-10 -E 2026-03-12".into(),
+        "-a -S 2026-03-10 -E 2026-03-22".into(),
         "-u u000,u007 -S 2026-06-01 -E 2026-09-01T12:00".into(),
         "-a -s F,OOM,TO,NF -S 2026-02-01 -E 2026-05-01".into(),
         "-a -s R -S 2026-07-07T07:07:07 -E 2026-07-09".into(),

@@ -108,6 +108,7 @@ fn a_listing_as_people_save_it_reads_the_same() {
     for (variant, options) in [
         (CLEAN.replace('\n', "|\n"), ""),
         (CLEAN.replace('|', "^|^"), ""),
+        (CLEAN.replace('|', ", ").replace('\n', "\r"), ""),
         (CLEAN.replace('|', "\t").replace('\n', "\r\n"), ""),
         (CLEAN.replace('|', ";").replace("2.50", "2,50").replace("2026-03-04T", "04.03.2026 "), ""),
         (CLEAN.replace('|', "X1X"), "--delimiter X1X"),

@@ -105,7 +105,11 @@ pub fn repair(Record { job, steps, findings, .. }: &mut Record, now: Timestamp) 
     let has = |is_it: fn(&StepId) -> bool| steps.iter().any(|step| is_it(&step.id));
     // Where ssh logins are adopted, the extern step shows the work on the other nodes.
     let is_busy_extern = |step: &Step| step.id == StepId::Extern && step.cpu.is_some_and(|cpu| cpu.total() > ROUNDING);
+    let of_steps: Micros = steps.iter().filter_map(|step| step.cpu).map(CpuTime::total).sum();
+    let lacks_steps =
+        job.listed.as_ref().and_then(|listed| listed.cpu).is_some_and(|cpu| differ(cpu.total(), of_steps, 1));
     if job.number_of_nodes() > Some(1)
+        && !lacks_steps
         && has(|id| *id == StepId::Batch)
         && !has(|id| matches!(id, StepId::Numbered(_)))
         && !steps.iter().any(is_busy_extern)

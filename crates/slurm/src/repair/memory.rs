@@ -1,6 +1,6 @@
 //! Memory requests, and what Slurm's peaks are worth.
 
-use sledger_model::{Bytes, Finding, Job, Mebibytes, MemoryRequest, Record, Source, State, reported_usage};
+use sledger_model::{Bytes, Finding, Job, Mebibytes, MemoryRequest, Record, State, reported_usage};
 
 /// Until 17.02 this bit meant "per CPU". Upgrades first left it in place, and then moved it wherever they saw it.
 const OLD_FLAG: u64 = 1 << 31;
@@ -45,8 +45,7 @@ pub fn repair(Record { job, steps, findings, .. }: &mut Record) {
         findings.add(finding);
     }
     // For --mem=0, old releases store the node's size and no total; new ones store the total of some other node.
-    let lacks_total =
-        matches!(job.source, Source::Database(_)) && job.requested.cpus.is_some() && job.requested.memory.is_none();
+    let lacks_total = job.requested.cpus.is_some() && job.requested.memory.is_none();
     let is_whole_node = job.memory_request == Some(MemoryRequest::WholeNode)
         || (lacks_total && matches!(job.memory_request, Some(MemoryRequest::PerNode(_))));
     if is_whole_node && job.allocated.memory.is_some() && job.requested.memory != job.allocated.memory {

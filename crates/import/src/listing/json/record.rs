@@ -20,7 +20,9 @@ fn at<'a>(value: &'a Value, path: &str) -> &'a Value {
 fn raw(value: &Value) -> Option<u64> {
     match value {
         Value::Object(_) => raw(&value["number"]).filter(|_| value["set"] == true && value["infinite"] != true),
-        _ => value.as_u64().or(value.as_i64().map(|number| number as u64)),
+        Value::String(text) => text.parse().ok(),
+        // A program that rewrote the file may have made floating-point numbers of them.
+        _ => value.as_u64().or(value.as_i64().or(value.as_f64().map(|real| real as i64)).map(|number| number as u64)),
     }
 }
 
