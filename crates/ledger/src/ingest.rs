@@ -40,24 +40,42 @@ pub struct Batch {
     weight: usize,
 }
 
+/// About how many bytes any row takes.
+const A_ROW: usize = 256;
+
+fn weight(packed: &Packed) -> usize {
+    A_ROW + packed.parts.iter().map(Vec::len).sum::<usize>()
+}
+
 impl Batch {
     pub fn push(&mut self, item: Item) {
-        const A_ROW: usize = 256;
-        self.weight += A_ROW;
-        match item {
-            Item::Job(record) => {
-                let packed = Packed::new(*record);
-                self.weight += packed.parts.iter().map(Vec::len).sum::<usize>();
-                self.jobs.push(packed);
+        self.weight += match item {
+            Item::Job(record) => weight(self.jobs.push_mut(Packed::new(*record))),
+            Item::Site(record) => {
+                self.site.push(*record);
+                A_ROW
             }
-            Item::Site(record) => self.site.push(*record),
-            Item::Rejected(row) => self.rejected.push(row),
-        }
+            Item::Rejected(row) => A_ROW + self.rejected.push_mut(row).row.len(),
+        };
     }
 
     /// Large enough to store efficiently. Readers wait while it commits, so it should not grow much more.
     pub fn is_full(&self) -> bool {
         self.weight >= 8 << 20
+    }
+
+    /// Leaves the latest tenth of the jobs for the next batch. Sources are only nearly in the order of time, and one
+    /// job stored too early keeps SQLite from filling the pages before it.
+    #[must_use]
+    pub fn take_most(&mut self) -> Self {
+        self.sort();
+        let latest = self.jobs.split_off(self.jobs.len() - self.jobs.len() / 10);
+        let weight = latest.iter().map(weight).sum();
+        std::mem::replace(self, Self { jobs: latest, weight, ..Self::default() })
+    }
+
+    fn sort(&mut self) {
+        self.jobs.sort_by_cached_key(|packed| packed.job.listing_order());
     }
 }
 
@@ -73,7 +91,7 @@ impl Ledger {
     /// Stores all of it or none.
     pub fn store(&mut self, batch: &mut Batch) -> Result<Tally> {
         // Appending in key order leaves SQLite's pages full.
-        batch.jobs.sort_by_cached_key(|packed| packed.job.listing_order());
+        batch.sort();
         self.database.write(|transaction| {
             batch.site.iter().try_for_each(|record| site::store(transaction, record))?;
             batch.rejected.iter().try_for_each(|row| site::store_rejected(transaction, row))?;
@@ -96,10 +114,11 @@ struct Ingest<'a> {
 
 impl<'a> Ingest<'a> {
     fn new(transaction: &'a Transaction) -> Result<Self> {
-        let put_part = |table| transaction.prepare(&format!("REPLACE INTO {table} VALUES (?1, ?2)"));
+        // Only with OR FAIL does SQLite not copy pages aside for each statement. An error undoes the transaction.
+        let put_part = |table| transaction.prepare(&format!("INSERT OR FAIL INTO {table} VALUES (?1, ?2)"));
         Ok(Self {
             transaction,
-            put_job: transaction.prepare("REPLACE INTO job VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)")?,
+            put_job: transaction.prepare("INSERT OR FAIL INTO job VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)")?,
             put_parts: PART_TABLES.iter().map(put_part).collect::<rusqlite::Result<_>>()?,
             people: HashMap::new(),
             last_key: transaction.query_one("SELECT coalesce(max(key), -1) FROM job", [], |row| row.get(0))?,
@@ -136,15 +155,12 @@ impl<'a> Ingest<'a> {
         self.write(key, packed, runs.iter().any(|(other, _)| *other > key))
     }
 
-    /// A job that has learnt its submit time moves there.
+    /// Makes room for a job's new rows. One that has learnt its submit time moves there.
     fn refile(&mut self, key: i64, job: &Job) -> Result<i64> {
-        if key::of_second(job.filed_at()).contains(&key) {
-            return Ok(key);
-        }
         for table in PART_TABLES.iter().chain(&["job"]) {
             self.transaction.prepare_cached(&format!("DELETE FROM {table} WHERE key = ?1"))?.execute([key])?;
         }
-        self.free_key(job)
+        if key::of_second(job.filed_at()).contains(&key) { Ok(key) } else { self.free_key(job) }
     }
 
     fn free_key(&mut self, job: &Job) -> Result<i64> {

@@ -69,7 +69,7 @@ impl Intake {
         history.each_item(|item| {
             self.note(&item);
             batch.push(item);
-            if batch.is_full() { each(std::mem::take(&mut batch)) } else { Ok(()) }
+            if batch.is_full() { each(batch.take_most()) } else { Ok(()) }
         })?;
         each(batch)
     }
