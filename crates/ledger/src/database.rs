@@ -70,7 +70,7 @@ impl Database {
             if matches!(behavior, TransactionBehavior::Immediate) {
                 // Spool files are deleted after a commit, so it must survive a power cut. Nothing is written before it.
                 connection.execute_batch(
-                    "PRAGMA page_size = 8192; PRAGMA synchronous = EXTRA; PRAGMA cache_spill = OFF; PRAGMA cache_size = -48000",
+                    "PRAGMA synchronous = EXTRA; PRAGMA cache_spill = OFF; PRAGMA cache_size = -48000",
                 )?;
             }
             let transaction = connection.transaction_with_behavior(behavior)?;
