@@ -56,9 +56,8 @@ impl Line<'_> {
 
     /// None if the cell is empty, or was cut to fit its column.
     fn whole<'t>(&self, cell: &'t str) -> Option<&'t str> {
-        Some(cell).filter(|cell| {
-            !["", "INVALID", "n/a", "N/A", "NaN"].contains(cell) && !(self.is_aligned() && cell.ends_with('+'))
-        })
+        let is_cut = self.is_aligned() && cell.ends_with('+');
+        Some(cell).filter(|cell| !is_cut && !["", "INVALID", "n/a", "N/A", "NaN"].contains(cell))
     }
 
     fn get<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T, Invalid>) -> Parsed<Option<T>> {
