@@ -40,7 +40,7 @@ pub static FIELDS: &[Field] = &[
     field("Account", 10, JOB, "Account charged", |row| Some(Value::Text(&row.job().account))),
     field("AdminComment", 15, NOTES, "Administrator's comment", |row| row.note(Note::AdminComment)),
     field("AllocCPUS", 10, JOB, "CPUs allocated", |row| number(row.allocated_cpus())),
-    field("AllocNodes", 10, JOB, "Nodes allocated", |row| Some(Value::Count(row.allocated_nodes()?.into()))),
+    field("AllocNodes", 10, JOB, "Nodes allocated", |row| row.allocated_nodes().map(Value::Nodes)),
     field("AllocTRES", 10, JOB, "Resources allocated", |row| Some(Value::Resources(row.allocated()))),
     field("AssocID", 7, NOTES, "Id of the association", |row| row.job_note(Note::AssociationId)),
     field("AveCPU", 10, JOB, "CPU time of the average task", |row| row.statistic(Cpu, In, Average)),

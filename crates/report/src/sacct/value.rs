@@ -27,6 +27,8 @@ pub enum Value<'a> {
     Cpu(Micros),
     /// Scaled by 1024: `4668K`.
     Count(u64),
+    /// The same, but `--units` does not apply.
+    Nodes(u32),
     Memory(Mebibytes),
     /// `0.01M`
     Traffic(Bytes),
@@ -65,6 +67,10 @@ impl Value<'_> {
             Self::Duration(seconds) => duration::write(out, seconds),
             Self::Cpu(time) => duration::write_cpu(out, time),
             Self::Count(count) => size::write_binary(out, count as f64, Unit::One, scaling),
+            Self::Nodes(nodes) => {
+                let scaling = if scaling == Scaling::Never { scaling } else { Scaling::Automatic };
+                size::write_binary(out, nodes.into(), Unit::One, scaling);
+            }
             Self::Memory(memory) => size::write_binary(out, memory.0 as f64, Unit::Mega, scaling),
             Self::Traffic(bytes) => size::write_traffic(out, bytes, scaling),
             Self::Metric(amount, unit) => size::write_decimal(out, amount as f64, unit, scaling),
