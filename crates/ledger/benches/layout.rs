@@ -37,8 +37,8 @@ fn fill(database: &mut Connection, ledger: &mut Ledger) -> Result<(), Box<dyn st
         "CREATE TABLE job (key INTEGER PRIMARY KEY, submit, user, body);
          CREATE TABLE job_with_steps (key INTEGER PRIMARY KEY, submit, user, body, steps);
          CREATE TABLE steps (key INTEGER PRIMARY KEY, body);
-         CREATE TABLE packed_step (key, step, body, PRIMARY KEY (key, step)) WITHOUT ROWID;
-         CREATE TABLE wide_step (key, step{columns}, PRIMARY KEY (key, step)) WITHOUT ROWID;"
+         CREATE TABLE packed_step (key INTEGER, step, body, PRIMARY KEY (key, step)) WITHOUT ROWID;
+         CREATE TABLE wide_step (key INTEGER, step{columns}, PRIMARY KEY (key, step)) WITHOUT ROWID;"
     ))?;
     let wide = format!("INSERT INTO wide_step VALUES (?, ?{})", ", ?".repeat(FIGURES));
     let query = Query { every_run: true, parts: Parts::ALL, ..Query::default() };
@@ -93,10 +93,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "| Steps are kept | Steps, a quarter | Jobs alone, a quarter | One user, a month |\n| --- | --- | --- | --- |"
     );
     for (layout, table, join, steps) in [
-        ("a row each, a column a figure", "job", "JOIN wide_step USING (key)", "wide_step.*"),
-        ("a row each, packed", "job", "JOIN packed_step USING (key)", "packed_step.body"),
+        ("a row each, a column a figure", "job", "CROSS JOIN wide_step USING (key)", "wide_step.*"),
+        ("a row each, packed", "job", "CROSS JOIN packed_step USING (key)", "packed_step.body"),
         ("packed into the job's row", "job_with_steps", "", "steps"),
-        ("packed, in one row for each job", "job", "JOIN steps USING (key)", "steps.body"),
+        ("packed, in one row for each job", "job", "CROSS JOIN steps USING (key)", "steps.body"),
     ] {
         let with_steps = |condition| {
             milliseconds(file.path(), &format!("SELECT job.body, {steps} FROM {table} job {join} WHERE {condition}"))

@@ -14,6 +14,9 @@ const CHUNK: u64 = 2000;
 /// Each way of checking may keep the database busy for one part in this many.
 const ONE_PART_IN: u32 = 250;
 
+/// After reading a chunk again, so that one slow read does not hide the next edit for long.
+const LONGEST_REST: Duration = Duration::from_secs(10);
+
 /// What a chunk's rows came to when they were last read.
 #[derive(Clone, Copy, Default)]
 struct Sums {
@@ -139,7 +142,7 @@ impl Sweep {
     /// `cost` is what reading it took, which the checks must wait out.
     pub fn confirm(&mut self, stale: Stale, cost: Duration) {
         if self.chunks.insert(stale.first, stale.sums).is_some_and(|before| before.all.is_some()) {
-            self.rounds.iter_mut().for_each(|round| round.due += cost * ONE_PART_IN / 2);
+            self.rounds.iter_mut().for_each(|round| round.due += (cost * ONE_PART_IN / 2).min(LONGEST_REST));
         }
     }
 }

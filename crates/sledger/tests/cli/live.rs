@@ -116,7 +116,11 @@ fn following_keeps_up_through_edits_purges_and_restarts() {
     eventually(|| comment(1_000_010) == ["edited"] && comment(1_000_020) == ["by hand"]);
 
     sql(&site, &format!("DELETE s FROM lab_step_table s JOIN lab_job_table j USING (job_db_inx) WHERE id_job = {id}"));
-    lab_shell(&site, "mariadb-admin shutdown; sleep 2; setsid -f mariadbd --user=mysql >/dev/null 2>&1").success();
+    // slurmdbd may die if its database goes away under it, so it is stopped first, as a site would.
+    let restart = "pid=$(cat /run/slurmdbd.pid); kill $pid; while grep -qs . /proc/$pid/cmdline; do sleep 0.1; done
+        mariadb-admin shutdown; sleep 2; setsid -f mariadbd --user=mysql >/dev/null 2>&1
+        timeout 60 sh -c 'until mariadb-admin ping >/dev/null 2>&1; do sleep 0.1; done'; slurmdbd >/dev/null 2>&1";
+    lab_shell(&site, restart).success();
     eventually(|| lab_shell(&site, "sacct -j 1").status == Some(0));
     sql(
         &site,
