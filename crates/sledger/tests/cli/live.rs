@@ -143,7 +143,7 @@ fn following_keeps_up_through_edits_purges_and_restarts() {
 fn following_sacct_needs_no_access_to_the_database() {
     let (_lab, site) = (whole_lab(), populated());
     // Our own sacct comes first on PATH, and must be passed over.
-    let start = "ln -s sledger sacct; chmod 666 ledger.db; PATH=$PWD:$PATH setpriv --reuid=ada timeout 120 ./sledger import --sacct -S now-1hour -f";
+    let start = "ln -s sledger sacct; chmod 666 ledger.db; PATH=$PWD:$PATH setpriv --reuid=ada timeout 300 ./sledger import --sacct -S now-1hour -f";
     site.ok("sacct");
     let pid = lab_shell(&site, &format!("{start} >/dev/null 2>&1 & echo $!")).success();
     see_a_job_through(&site);

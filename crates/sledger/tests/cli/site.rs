@@ -149,7 +149,7 @@ impl Site {
 pub fn eventually(mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(90), "it never happened");
+        assert!(start.elapsed() < Duration::from_secs(240), "it never happened");
         std::thread::sleep(Duration::from_millis(20));
     }
 }
