@@ -216,3 +216,28 @@ impl Process {
         })
     }
 }
+
+/// The CPU time of the whole machine since it started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MachineTime {
+    pub busy: Micros,
+    /// While a CPU had work, and a hypervisor had given it to another guest.
+    pub stolen: Micros,
+}
+
+impl MachineTime {
+    /// The share of the time that the machine's tasks have spent on a CPU since `earlier` in which they really ran.
+    pub fn share_run_since(self, earlier: Self) -> f64 {
+        let busy = self.busy - earlier.busy;
+        busy.share_of(busy + (self.stolen - earlier.stolen)).unwrap_or(1.0)
+    }
+}
+
+impl Root {
+    pub fn machine_time(&self) -> Option<MachineTime> {
+        let text = read(self.0.join("proc/stat"))?;
+        let mut columns = text.split_ascii_whitespace().skip(1).map(|count| count.parse().ok().map(from_ticks));
+        let [user, nice, system, _idle, _waiting, hard, soft, stolen] = std::array::from_fn(|_| columns.next()?);
+        Some(MachineTime { busy: user? + nice? + system? + hard? + soft?, stolen: stolen? })
+    }
+}

@@ -72,3 +72,12 @@ fn both_versions_give_the_same_figures() {
         assert_eq!(cgroup.charge(), Some(charge));
     }
 }
+
+#[test]
+fn stolen_time_is_a_share_of_the_time_on_a_cpu() {
+    let machine = |counts| root(&[("proc/stat", counts)]).1.machine_time().unwrap();
+    let before = machine("cpu  100 0 50 9000 7 0 0 10 0 0\ncpu0 1 2 3");
+    // 60 + 10 + 15 + 2 + 3 ticks of work, and 10 stolen.
+    assert_eq!(machine("cpu  160 10 65 9900 99 2 3 20 0 0\n").share_run_since(before), 0.9);
+    assert_eq!(before.share_run_since(before), 1.0);
+}

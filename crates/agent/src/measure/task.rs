@@ -6,7 +6,7 @@ use rustix::process::{Pid, Signal, getpid, kill_process};
 use sledger_collect::Root;
 use sledger_collect::cgroup::Cgroup;
 use sledger_collect::clock::TaskClock;
-use sledger_collect::process::{Io, Work};
+use sledger_collect::process::{Io, MachineTime, Work};
 use sledger_model::{Bytes, CpuTime, Exit, Micros, Program, Text};
 
 use super::meter::{Meter, Reading};
@@ -36,18 +36,29 @@ pub enum Clock {
     Running {
         before: Micros,
         threads: Vec<TaskClock>,
+        machine: Option<MachineTime>,
     },
 }
 
 impl Clock {
     /// For a process that has not begun yet.
     pub fn from_the_start(pid: Pid) -> Self {
-        TaskClock::attach(pid).map_or(Self::None, |clock| Self::Running { before: Micros(0), threads: vec![clock] })
+        let machine = Root::default().machine_time();
+        TaskClock::attach(pid).map_or(Self::None, |clock| Self::Running {
+            before: Micros(0),
+            threads: vec![clock],
+            machine,
+        })
     }
 
-    fn read(&self) -> Option<Micros> {
-        let Self::Running { before, threads } = self else { return None };
-        Some(*before + threads.iter().map(TaskClock::read).sum::<Option<Micros>>()?)
+    /// A task clock also runs while a hypervisor has taken the CPU away. The kernel tells how long that was only for the
+    /// whole machine, so `without_stolen` takes off the machine's share.
+    fn read(&self, without_stolen: bool) -> Option<Micros> {
+        let Self::Running { before, threads, machine } = self else { return None };
+        let counted = threads.iter().map(TaskClock::read).sum::<Option<Micros>>()?;
+        let share = |earlier| Some(Root::default().machine_time()?.share_run_since(earlier));
+        let share = machine.filter(|_| without_stolen).and_then(share).unwrap_or(1.0);
+        Some(*before + Micros((counted.0 as f64 * share) as u64))
     }
 }
 
@@ -126,7 +137,7 @@ impl Task {
         self.scan(root);
         let threads: Vec<_> = self.pids().flat_map(|pid| root.process(pid).threads()).collect();
         let threads = threads.into_iter().filter_map(TaskClock::attach).collect();
-        self.clock = Clock::Running { before: self.reading().work.cpu.total(), threads };
+        self.clock = Clock::Running { before: self.reading().work.cpu.total(), threads, machine: root.machine_time() };
     }
 
     /// Finds new processes, drops ended ones and reads the rest.
@@ -233,11 +244,10 @@ impl Task {
     /// By a counter that also covers processes that nobody waited for.
     fn counted_cpu(&self, known: CpuTime) -> Option<CpuTime> {
         self.meter.cgroup.cpu().or_else(|| {
-            let counted = self.clock.read()?;
-            // The task clock also runs while a hypervisor has taken the CPU away, so a small excess proves nothing.
-            let is_real =
-                self.has_unwaited_children || counted - known.total() > Micros(known.total().0 / 20) + ROUNDING;
-            Some(if is_real { CpuTime::new(counted - known.system, known.system) } else { known })
+            // A small excess may be stolen time, and proves nothing.
+            let excess = self.clock.read(false)? - known.total();
+            let is_real = self.has_unwaited_children || excess > Micros(known.total().0 / 20) + ROUNDING;
+            Some(if is_real { CpuTime::new(self.clock.read(true)? - known.system, known.system) } else { known })
         })
     }
 

@@ -18,6 +18,12 @@ fn kernel_count(times: &str) -> f64 {
     times.split_whitespace().map(seconds).sum()
 }
 
+/// Seconds that a hypervisor has taken from this machine's CPUs.
+fn stolen() -> f64 {
+    let counts = fs::read_to_string("/proc/stat").unwrap();
+    counts.split_whitespace().nth(8).unwrap().parse::<f64>().unwrap() / rustix::param::clock_ticks_per_second() as f64
+}
+
 /// Runs and checks them all, and returns each one's name and JSON.
 pub fn known_jobs(site: &Site) -> Vec<(String, Value)> {
     let load = site.compile("known-load");
@@ -25,7 +31,9 @@ pub fn known_jobs(site: &Site) -> Vec<(String, Value)> {
     let check = |line: &str| {
         let [name, cpu, memory, script] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
         site.write(name, format!("#!/bin/bash\nLOAD={load} SCRATCH=.\n{script}\ntimes\n"));
+        let stolen_before = stolen();
         let times = site.call(&format!("run ./{name}")).out;
+        let stolen = stolen() - stolen_before;
         let job = site.job("");
         println!("{name}: {} s of CPU, {} bytes", job["cpu_seconds"], job["peak_memory_bytes"]);
         match (name, cpu.parse()) {
@@ -33,6 +41,10 @@ pub fn known_jobs(site: &Site) -> Vec<(String, Value)> {
             ("many-short", _) => assert_cpu(&job, kernel_count(&times)),
             ("unreaped", Ok(truth)) if job["basis"]["cpu_seconds"] == "sampled" => {
                 assert_near(&job["cpu_seconds"], truth * 0.6, truth * 0.41)
+            }
+            // Without a cgroup, nothing tells how much of the stolen time was this job's.
+            ("unreaped", Ok(truth)) if job["charged_memory_bytes"].is_null() => {
+                assert_near(&job["cpu_seconds"], truth, truth * 0.01 + stolen)
             }
             (_, Ok(truth)) => assert_cpu(&job, truth),
             (_, Err(_)) => assert_memory(&job, memory.parse().unwrap()),
