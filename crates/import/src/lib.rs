@@ -12,7 +12,7 @@ mod staging;
 
 pub use input::read;
 pub use listing::Options;
-use sledger_model::Item;
+use sledger_model::{Fact, Item, Release, SiteRecord, Text};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -48,4 +48,10 @@ impl History {
             Contents::Listing(listing) => listing.each_item(each),
         }
     }
+}
+
+/// Says that there is such a cluster. Of two that do, the one with the later release stands.
+fn cluster(name: &Text, release: Option<Release>) -> Item {
+    let (revision, fact) = (release.map_or(0, |release| release.0.into()), Fact::Cluster { release });
+    Item::Site(Box::new(SiteRecord { cluster: name.clone(), revision, deleted: false, fact }))
 }

@@ -9,7 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row, Transaction, TransactionBehavior};
 
 use crate::turn::{self, Turn};
 use crate::{Error, Result};
@@ -119,4 +119,18 @@ fn connect(path: &Path, locking: Locking) -> Result<Connection> {
     }))?;
     connection.set_prepared_statement_cache_capacity(32);
     Ok(connection)
+}
+
+/// Empty for NULL.
+pub fn blob<'a>(row: &'a Row, column: usize) -> Result<&'a [u8]> {
+    Ok(row.get_ref(column)?.as_blob_or_null().map_err(rusqlite::Error::from)?.unwrap_or_default())
+}
+
+/// The first column of every row.
+pub fn numbers(transaction: &Transaction, sql: &str, parameters: impl Params) -> Result<Vec<i64>> {
+    Ok(transaction.prepare_cached(sql)?.query_map(parameters, |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
+}
+
+pub fn list(numbers: impl IntoIterator<Item = i64>) -> String {
+    numbers.into_iter().map(|number| number.to_string()).collect::<Vec<_>>().join(",")
 }

@@ -1,13 +1,14 @@
 //! Storing records. Storing one again changes nothing.
 
-use std::collections::HashMap;
 use std::ops::AddAssign;
 
-use rusqlite::{OptionalExtension, Statement, Transaction, params};
-use sledger_model::{Item, Job, Parts, Rejected, SiteRecord, Text};
+use rusqlite::{Statement, Transaction, params};
+use sledger_model::{Item, Job, Parts, Payer, Rejected, Sign, SiteRecord};
 
-use crate::packed::{PART_TABLES, Packed, pack_job};
-use crate::{Ledger, Result, key, query, site};
+use crate::packed::{PART_TABLES, Packed, unpack, unpack_part};
+use crate::payer::PayerIds;
+use crate::rollup::Changes;
+use crate::{Ledger, Result, key, rows, site};
 
 /// What became of the jobs that were stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,7 +45,7 @@ pub struct Batch {
 const A_ROW: usize = 256;
 
 fn weight(packed: &Packed) -> usize {
-    A_ROW + packed.parts.iter().map(Vec::len).sum::<usize>()
+    A_ROW + packed.blobs.iter().map(Vec::len).sum::<usize>()
 }
 
 impl Batch {
@@ -97,6 +98,7 @@ impl Ledger {
             batch.rejected.iter().try_for_each(|row| site::store_rejected(transaction, row))?;
             let mut ingest = Ingest::new(transaction)?;
             batch.jobs.iter().try_for_each(|packed| ingest.store(packed))?;
+            ingest.rollup.save(transaction)?;
             Ok(ingest.tally)
         })
     }
@@ -106,7 +108,8 @@ struct Ingest<'a> {
     transaction: &'a Transaction<'a>,
     put_job: Statement<'a>,
     put_parts: Vec<Statement<'a>>,
-    people: HashMap<(Text, Option<u32>), i64>,
+    payers: PayerIds,
+    rollup: Changes,
     last_key: i64,
     some_lack_ids: bool,
     tally: Tally,
@@ -118,9 +121,11 @@ impl<'a> Ingest<'a> {
         let put_part = |table| transaction.prepare(&format!("INSERT OR FAIL INTO {table} VALUES (?1, ?2)"));
         Ok(Self {
             transaction,
-            put_job: transaction.prepare("INSERT OR FAIL INTO job VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)")?,
+            put_job: transaction
+                .prepare("INSERT OR FAIL INTO job VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)")?,
             put_parts: PART_TABLES.iter().map(put_part).collect::<rusqlite::Result<_>>()?,
-            people: HashMap::new(),
+            payers: PayerIds::default(),
+            rollup: Changes::default(),
             last_key: transaction.query_one("SELECT coalesce(max(key), -1) FROM job", [], |row| row.get(0))?,
             some_lack_ids: transaction.prepare("SELECT 1 FROM job WHERE id IS NULL")?.exists([])?,
             tally: Tally::default(),
@@ -129,7 +134,7 @@ impl<'a> Ingest<'a> {
 
     fn store(&mut self, arriving: &Packed) -> Result<()> {
         self.some_lack_ids |= arriving.job.raw_id().is_none();
-        let mut runs = query::runs(self.transaction, &arriving.job, self.some_lack_ids)?;
+        let mut runs = rows::runs(self.transaction, &arriving.job, self.some_lack_ids)?;
         let exactly = runs.iter().rposition(|(_, run)| run.submit.is_some() && run.submit == arriving.job.submit);
         let same_run = exactly.or_else(|| runs.iter().rposition(|(_, run)| run.is_same_run(&arriving.job)));
         let merged;
@@ -138,14 +143,18 @@ impl<'a> Ingest<'a> {
                 self.tally.new += 1;
                 (self.free_key(&arriving.job)?, arriving)
             }
-            Some((key, _)) => {
-                let stored = query::load(self.transaction, key, Parts::ALL)?;
-                merged = (stored != *arriving).then(|| stored.merged_with(arriving)).transpose()?;
-                let Some(merged) = merged.as_ref().filter(|merged| **merged != stored) else {
+            Some((key, run)) => {
+                let stored = rows::load(self.transaction, key, Parts::ALL)?;
+                let merge = || Result::Ok(Packed::new(unpack(&stored)?.merge(unpack(&arriving.blobs)?)));
+                merged = (stored != arriving.blobs).then(merge).transpose()?;
+                let Some(merged) = merged.as_ref().filter(|merged| merged.blobs != stored) else {
                     self.tally.unchanged += 1;
                     return Ok(());
                 };
                 self.tally.updated += 1;
+                let payer = Payer::of(&run, &unpack_part(&stored[1])?);
+                let payer_id = self.payers.id(self.transaction, &payer)?;
+                self.rollup.count(self.transaction, &run, payer_id, &payer, Sign::Minus)?;
                 (self.refile(key, &merged.job)?, merged)
             }
         };
@@ -174,37 +183,25 @@ impl<'a> Ingest<'a> {
         Ok(last.map_or(*keys.start(), |last| last + 1))
     }
 
-    fn person(&mut self, job: &Job) -> Result<i64> {
-        let who = (job.user.clone(), job.uid);
-        if let Some(id) = self.people.get(&who) {
-            return Ok(*id);
-        }
-        let id = |sql| self.transaction.prepare_cached(sql)?.query_one(params![&*job.user, job.uid], |row| row.get(0));
-        let id = match id("SELECT id FROM person WHERE name = ?1 AND uid IS NOT DISTINCT FROM ?2").optional()? {
-            Some(id) => id,
-            None => id("INSERT INTO person (name, uid) VALUES (?1, ?2) RETURNING id")?,
-        };
-        self.people.insert(who, id);
-        Ok(id)
-    }
-
-    fn write(&mut self, key: i64, Packed { job, parts }: &Packed, superseded: bool) -> Result<()> {
-        let person = self.person(job)?;
+    fn write(&mut self, key: i64, Packed { job, payer, blobs }: &Packed, superseded: bool) -> Result<()> {
+        let payer_id = self.payers.id(self.transaction, payer)?;
         self.put_job.execute(params![
             key,
             job.progress.state.map(|state| state as u8),
-            person,
+            payer_id,
             superseded,
+            key::mark(&job.name),
+            key::host_mark(job),
             job.raw_id().map(|id| id.0),
             job.parent().map(|parent| parent.0),
-            job.member().map(|member| member.number()),
+            job.member().map(key::member),
             key::span(job),
             job.ended_by().map(|end| end.0),
-            pack_job((**job).clone()),
+            blobs[0],
         ])?;
-        for (put, body) in self.put_parts.iter_mut().zip(parts).filter(|(_, body)| !body.is_empty()) {
+        for (put, body) in self.put_parts.iter_mut().zip(&blobs[1..]).filter(|(_, body)| !body.is_empty()) {
             put.execute(params![key, body])?;
         }
-        Ok(())
+        self.rollup.count(self.transaction, job, payer_id, payer, Sign::Plus)
     }
 }

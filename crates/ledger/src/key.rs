@@ -1,16 +1,19 @@
-//! Where a job is filed. The key starts with the submit time, so the tables are in the order in which jobs are listed.
+//! Where a job is filed, and the columns that narrow a search.
+//!
+//! The key starts with the submit time, so the tables are in the order in which jobs are listed.
 
 use std::ops::RangeInclusive;
 
-use sledger_model::{Job, Timestamp};
+use sledger_model::{Job, Member, Timestamp, folded};
 
 /// Room for half a billion jobs a second.
 const SLOT_BITS: u32 = 29;
+pub const LAST_SLOT: i64 = (1 << SLOT_BITS) - 1;
 
 /// The keys of the jobs filed in one second.
 pub fn of_second(time: Timestamp) -> RangeInclusive<i64> {
     let first = time.0.clamp(0, Timestamp::MAX.0) << SLOT_BITS;
-    first..=first | ((1 << SLOT_BITS) - 1)
+    first..=first | LAST_SLOT
 }
 
 pub fn second(key: i64) -> i64 {
@@ -42,4 +45,24 @@ pub fn span(job: &Job) -> i64 {
         }
         _ => OPEN_SPAN,
     }
+}
+
+/// The `member` column. Components are below 0, so that SQL can put jobs in listing order.
+pub fn member(member: Member) -> i64 {
+    match member {
+        Member::ArrayTask(task) => task.into(),
+        Member::Component(offset) => -1 - i64::from(offset),
+    }
+}
+
+/// Two bytes that tell most names apart, so that a search need not unpack the jobs with others. It is stored, and so
+/// must never change.
+pub fn mark(name: &str) -> i64 {
+    let hash = folded(name).fold(0u32, |hash, letter| (hash ^ u32::from(letter)).wrapping_mul(0x9e37_79b1));
+    ((hash >> 16) as i16).into()
+}
+
+/// None for a job on several hosts.
+pub fn host_mark(job: &Job) -> Option<i64> {
+    (!job.nodes.contains(['[', ','])).then(|| mark(&job.nodes))
 }

@@ -1,10 +1,14 @@
-//! The stored history: schema, ingest and queries. Knows nothing of Slurm's dialect or of rendering.
+//! The stored history: schema, ingest, queries and rollups. Knows nothing of Slurm's dialect or of rendering.
 
 mod database;
 mod ingest;
 mod key;
 mod packed;
+mod payer;
+mod plan;
 mod query;
+mod rollup;
+mod rows;
 mod schema;
 mod site;
 mod turn;
@@ -13,6 +17,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use ingest::{Batch, Tally};
+pub use query::Page;
 pub use schema::FORMAT_VERSION;
 
 #[derive(Debug, thiserror::Error)]

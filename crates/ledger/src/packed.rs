@@ -1,18 +1,21 @@
 //! A record in the form in which it is stored: one CBOR value for each table.
 
 use minicbor::Decode;
-use sledger_model::{Job, Record, Resources, Step, StepId, Text, TimeLimit, Timestamp, encode};
+use sledger_model::{Job, Notes, Payer, Record, Resources, Step, StepId, Text, TimeLimit, Timestamp, encode};
 
 use crate::Result;
 
-/// The tables beside `job` that hold a record, in the order of [`Packed::parts`].
+/// The tables beside `job` that hold a record, in the order of [`Blobs`].
 pub const PART_TABLES: [&str; 4] = ["notes", "steps", "measurement", "series"];
+
+/// The job, and then what goes in each of [`PART_TABLES`]. Empty where there is nothing, or it was not asked for.
+pub type Blobs<B> = [B; 5];
 
 #[derive(Clone, PartialEq)]
 pub struct Packed {
     pub job: Box<Job>,
-    /// Empty where there is nothing, or it was not asked for.
-    pub parts: [Vec<u8>; 4],
+    pub payer: Payer,
+    pub blobs: Blobs<Vec<u8>>,
 }
 
 // Much of a job repeats itself, and most of a step repeats its job. These two make a repeated value small. Each undoes
@@ -59,9 +62,11 @@ fn flip_steps(steps: &mut [Step], job: &Job) {
     }
 }
 
-pub fn pack_job(mut job: Job) -> Vec<u8> {
-    flip_job(&mut job);
-    encode(&job)
+fn pack_job(job: &mut Job) -> Vec<u8> {
+    flip_job(job);
+    let bytes = encode(job);
+    flip_job(job);
+    bytes
 }
 
 pub fn unpack_job(bytes: &[u8]) -> Result<Job> {
@@ -70,41 +75,36 @@ pub fn unpack_job(bytes: &[u8]) -> Result<Job> {
     Ok(job)
 }
 
+pub fn unpack_part<T: Default + for<'a> Decode<'a, ()>>(bytes: &[u8]) -> Result<T> {
+    Ok(if bytes.is_empty() { T::default() } else { minicbor::decode(bytes)? })
+}
+
+/// Adds the rest to a job and its notes, which are enough to tell whether it is wanted.
+pub fn unpack_rest(job: Job, notes: Notes, [_, _, steps, measurement, series]: Blobs<&[u8]>) -> Result<Record> {
+    let series = if series.is_empty() { Vec::new() } else { unpack_part(&zstd::decode_all(series)?)? };
+    let mut steps: Vec<Step> = unpack_part(steps)?;
+    if !steps.is_empty() {
+        flip_steps(&mut steps, &job);
+    }
+    Ok(Record { job, notes, steps, measurement: unpack_part(measurement)?, series, ..Record::default() })
+}
+
+pub fn unpack(blobs: &Blobs<Vec<u8>>) -> Result<Record> {
+    unpack_rest(unpack_job(&blobs[0])?, unpack_part(&blobs[1])?, blobs.each_ref().map(Vec::as_slice))
+}
+
 impl Packed {
     pub fn new(record: Record) -> Self {
-        let Record { job, notes, mut steps, measurement, series, .. } = record;
+        let Record { mut job, notes, mut steps, measurement, series, .. } = record;
         flip_steps(&mut steps, &job);
         let compressed = || zstd::bulk::compress(&encode(&series), 3).expect("writing to memory cannot fail");
-        let parts = [
+        let blobs = [
+            Some(pack_job(&mut job)),
             Some(encode(&notes)),
             (!steps.is_empty()).then(|| encode(&steps)),
             measurement.as_ref().map(encode),
             (!series.is_empty()).then(compressed),
         ];
-        Self { job: Box::new(job), parts: parts.map(Option::unwrap_or_default) }
-    }
-
-    pub fn merged_with(&self, arriving: &Self) -> Result<Self> {
-        Ok(Self::new(self.clone().unpack()?.merge(arriving.clone().unpack()?)))
-    }
-
-    pub fn unpack(self) -> Result<Record> {
-        fn part<T: Default + for<'a> Decode<'a, ()>>(bytes: &[u8]) -> Result<T> {
-            Ok(if bytes.is_empty() { T::default() } else { minicbor::decode(bytes)? })
-        }
-        let [notes, steps, measurement, series] = self.parts;
-        let series = if series.is_empty() { series } else { zstd::decode_all(&*series)? };
-        let mut steps: Vec<Step> = part(&steps)?;
-        if !steps.is_empty() {
-            flip_steps(&mut steps, &self.job);
-        }
-        Ok(Record {
-            job: *self.job,
-            notes: part(&notes)?,
-            steps,
-            measurement: part(&measurement)?,
-            series: part(&series)?,
-            ..Record::default()
-        })
+        Self { payer: Payer::of(&job, &notes), job: Box::new(job), blobs: blobs.map(Option::unwrap_or_default) }
     }
 }

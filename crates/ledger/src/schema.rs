@@ -14,23 +14,25 @@ const APPLICATION_ID: i64 = 0x736c_6467;
 
 /// Step N takes a ledger from format N to N + 1. Released steps never change.
 const MIGRATIONS: [&str; 1] = ["
-    CREATE TABLE person (id INTEGER PRIMARY KEY, name TEXT NOT NULL, uid INTEGER);
-    CREATE INDEX person_by_name ON person (name);
-    CREATE INDEX person_by_uid ON person (uid);
+    CREATE TABLE payer (id INTEGER PRIMARY KEY, name TEXT NOT NULL, uid INTEGER, body BLOB NOT NULL);
+    CREATE INDEX payer_by_name ON payer (name, body);
+    CREATE INDEX payer_by_uid ON payer (uid);
     CREATE TABLE job (
-        key INTEGER PRIMARY KEY, state INTEGER, person INTEGER NOT NULL, superseded INTEGER NOT NULL,
-        id INTEGER, parent INTEGER, member INTEGER, span INTEGER NOT NULL, ended INTEGER, body BLOB NOT NULL);
+        key INTEGER PRIMARY KEY, state INTEGER, payer INTEGER NOT NULL, superseded INTEGER NOT NULL,
+        name_mark INTEGER NOT NULL, host_mark INTEGER, id INTEGER, parent INTEGER, member INTEGER,
+        span INTEGER NOT NULL, ended INTEGER, body BLOB NOT NULL);
     CREATE INDEX job_by_id ON job (id);
     CREATE INDEX job_by_parent ON job (parent, member) WHERE parent IS NOT NULL;
-    CREATE INDEX job_by_person ON job (person);
-    CREATE INDEX job_by_span ON job (span, ended, person);
+    CREATE INDEX job_by_payer ON job (payer);
+    CREATE INDEX job_by_span ON job (span, ended, payer);
+    CREATE TABLE rollup (day INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE steps (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE notes (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE measurement (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE series (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE site (
-        kind TEXT NOT NULL, cluster TEXT NOT NULL, name TEXT NOT NULL, revision INTEGER NOT NULL, body BLOB NOT NULL,
-        PRIMARY KEY (kind, cluster, name));
+        kind TEXT NOT NULL, cluster TEXT NOT NULL, name TEXT NOT NULL, revision INTEGER NOT NULL,
+        began INTEGER, ended INTEGER, body BLOB NOT NULL, PRIMARY KEY (kind, cluster, name));
     CREATE TABLE rejected (place TEXT NOT NULL, cause TEXT NOT NULL, content TEXT NOT NULL, UNIQUE (cause, content));
 "];
 

@@ -44,7 +44,7 @@ prop_compose! {
                states in vec(0..STATES.len(), 0..2), every_run: bool) -> Query {
         Query {
             window: Window { start: ends[0].min(ends[1]), end: ends[0].max(ends[1]) },
-            jobs: ids.into_iter().filter(|_| by_id).map(|id| Selector { job: JobId(id), member: None, step: None }).collect(),
+            jobs: ids.into_iter().filter(|_| by_id).map(|id| Selector { job: JobId(id), ..Selector::default() }).collect(),
             users: users.into_iter().map(|(name, uid)| User { name: name.map(Into::into), uid: Some(uid) }).collect(),
             states: states.into_iter().map(|state| STATES[state]).collect(),
             every_run,
@@ -72,7 +72,7 @@ proptest! {
         let folder = tempfile::tempdir().unwrap();
         let mut ledger = ledger_of(&folder, &records.iter().rev().cloned().collect::<Vec<_>>());
         for query in &queries {
-            let matching = || records.iter().filter(|record| query.matches(&record.job));
+            let matching = || records.iter().filter(|record| query.matches(&record.job, &record.notes));
             let is_shown = |Record { job, .. }: &&Record| {
                 let is_later_run = |other: &Record| (other.job.id, &other.job.cluster) == (job.id, &job.cluster) && other.job.submit > job.submit;
                 query.every_run || job.progress.state == Some(State::Resizing) || !matching().any(is_later_run)

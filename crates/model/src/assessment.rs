@@ -20,6 +20,7 @@ pub struct Assessment {
     /// Only where the other nodes were not measured.
     pub first_node_cpu_efficiency: Option<f64>,
     pub memory_efficiency: Option<f64>,
+    pub gpu_efficiency: Option<f64>,
     pub time_efficiency: Option<f64>,
 }
 
@@ -53,10 +54,13 @@ impl Assessment {
             steps.iter().map(|step| noted_energy(&step.notes)).fold(all_numbered, Option::max)
         };
         let untracked_gpus = job.untracked.as_ref().and_then(|untracked| untracked.gpus());
+        let gpus = job.allocated.gpus().or(job.requested.gpus()).max(untracked_gpus);
+        let gpu_efficiency = || Some(gpu_time_used(steps, now)?.share_of(elapsed?.times(gpus?))?.min(1.0));
         Self {
             elapsed,
             cpus: job.cpus(),
-            gpus: job.allocated.gpus().or(job.requested.gpus()).max(untracked_gpus),
+            gpus,
+            gpu_efficiency: gpu_efficiency().filter(|_| is_whole),
             requested_memory,
             usage,
             energy: job.allocated.energy.or(noted_energy(notes)).or_else(of_steps),
@@ -130,6 +134,16 @@ impl Job {
     pub fn requested_memory(&self) -> Option<Bytes> {
         self.allocated.memory.or(self.memory_asked_for()).map(Mebibytes::bytes)
     }
+}
+
+/// Slurm gives each step the percentages of its tasks' GPUs, added up, as of its last sample.
+fn gpu_time_used(steps: &[Step], now: Timestamp) -> Option<Micros> {
+    let utilization = Resource::Other("gres/gpuutil".into());
+    let used = |step: &Step| {
+        let percent = step.total(&utilization, Direction::In)?;
+        Some(Micros(step.progress.known_elapsed(now)?.micros().times(percent).0 / 100))
+    };
+    steps.iter().filter_map(used).reduce(Add::add)
 }
 
 /// The CPU time of the steps, if any has a figure.

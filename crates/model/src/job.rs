@@ -5,6 +5,7 @@ use minicbor::{Decode, Encode};
 
 use crate::{
     CpuTime, Findings, Joules, Measurement, Mebibytes, Member, Notes, Seconds, Step, StepSeries, Text, Timestamp,
+    Window,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
@@ -256,6 +257,11 @@ impl Progress {
         self.elapsed.or_else(|| Some(end?.since(self.start?) - self.time_suspended(now)))
     }
 
+    /// For one that has not ended: now, unless its elapsed time has been fixed.
+    pub fn counted_until(&self, now: Timestamp) -> Timestamp {
+        self.start.zip(self.elapsed).map_or(now, |(start, elapsed)| start + elapsed + self.time_suspended(now))
+    }
+
     pub fn elapsed(&self, now: Timestamp) -> Seconds {
         self.known_elapsed(now).unwrap_or_default()
     }
@@ -277,6 +283,12 @@ pub struct Suspension {
     pub start: Timestamp,
     #[n(1)]
     pub end: Option<Timestamp>,
+}
+
+impl Suspension {
+    pub fn window(&self) -> Window {
+        Window { start: self.start, end: self.end.unwrap_or(Timestamp::MAX) }
+    }
 }
 
 /// The discriminants are stored too, in the ledger's `state` column.

@@ -5,17 +5,20 @@
 
 mod assessment;
 mod finding;
+pub mod hostlist;
 mod job;
 mod measurement;
 mod merge;
 mod notes;
 mod query;
+mod selection;
 mod series;
 mod site;
 mod statistics;
 mod step;
 mod text;
 mod units;
+mod usage;
 
 pub use assessment::*;
 pub use finding::*;
@@ -23,12 +26,14 @@ pub use job::*;
 pub use measurement::*;
 pub use notes::*;
 pub use query::*;
+pub use selection::*;
 pub use series::*;
 pub use site::*;
 pub use statistics::*;
 pub use step::*;
 pub use text::*;
 pub use units::*;
+pub use usage::*;
 
 /// The stored form of any record.
 pub fn encode<T: minicbor::Encode<()>>(value: &T) -> Vec<u8> {

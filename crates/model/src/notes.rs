@@ -54,7 +54,19 @@ pub enum Note {
     #[n(40)] Script,
     /// The job inside which `sledger run` was started, and whose figures include this one's.
     #[n(41)] EnclosingJob,
-    
+    /// The bits of an `f64`, where `AverageFrequency` had a fraction.
+    #[n(42)] ExactFrequency,
+    /// The marker that stood for the time of a job that was never eligible, unless that was 0.
+    #[n(43)] NeverEligible,
+    /// Unstarted tasks, as the database spelled them.
+    #[n(44)] TaskBitmap,
+    /// Present if Slurm does not find the reservation's name, since it began in the same second as the job.
+    #[n(45)] ReservationMissed,
+    /// How many tasks of its array could run at once.
+    #[n(46)] Throttle,
+    /// Present if what was allocated lists energy, with no value.
+    #[n(47)] AllocatedUnsetEnergy,
+    #[n(48)] RequestedUnsetEnergy,
 }
 
 /// Stored as one bit each when they are 0.

@@ -1,10 +1,12 @@
 //! Which jobs and steps a question is about. A store may narrow its search by any part of a [`Query`], but
 //! [`Query::matches`] decides.
 
-use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
-use crate::{Job, JobId, State, Step, StepId, Text, Timestamp};
+use crate::hostlist::Hosts;
+use crate::{Job, Note, Notes, Payer, Seconds, Selection, State, Step, Text, TimeLimit, Timestamp};
 
+/// It holds its start, and not its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
     pub start: Timestamp,
@@ -21,60 +23,23 @@ impl Window {
     fn starts_by(self, end: Option<Timestamp>) -> bool {
         end.is_none_or(|end| end >= self.start)
     }
-}
 
-/// A job as users name it: `12`, `12_3`, `30+1`, and any of them with a step, `12.batch`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Selector {
-    pub job: JobId,
-    pub member: Option<Member>,
-    pub step: Option<StepId>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Member {
-    ArrayTask(u32),
-    Component(u32),
-}
-
-/// Selectors, indexed so that asking for thousands of jobs takes linear time.
-#[derive(Clone, Debug, Default)]
-pub struct Selection(HashMap<(JobId, Option<u32>), Vec<Selector>>);
-
-impl Member {
-    pub fn number(self) -> u32 {
-        let (Self::ArrayTask(number) | Self::Component(number)) = self;
-        number
-    }
-}
-
-impl FromIterator<Selector> for Selection {
-    fn from_iter<I: IntoIterator<Item = Selector>>(selectors: I) -> Self {
-        let mut selection = Self::default();
-        for selector in selectors {
-            selection.0.entry((selector.job, selector.member.map(Member::number))).or_default().push(selector);
-        }
-        selection
-    }
-}
-
-impl Selection {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub fn length(self) -> Seconds {
+        self.end.since(self.start)
     }
 
-    /// Each is a job's own id or its parent's. May repeat.
-    pub fn ids(&self) -> impl Iterator<Item = JobId> {
-        self.0.keys().map(|(id, _)| *id)
+    /// The part that is in both. If there is none, its length is 0.
+    #[must_use]
+    pub fn within(self, other: Self) -> Self {
+        let start = self.start.max(other.start);
+        Self { start, end: self.end.min(other.end).max(start) }
     }
 
-    fn naming(&self, job: &Job) -> impl Iterator<Item = &Selector> {
-        let member = job.member();
-        let parent = job.parent();
-        let keys =
-            [Some((job.id, None)), parent.map(|id| (id, None)), parent.map(|id| (id, member.map(Member::number)))];
-        let candidates = keys.into_iter().flatten().filter_map(|key| self.0.get(&key)).flatten();
-        candidates.filter(move |selector| selector.member.is_none() || selector.member == member)
+    /// The periods that it touches, of those that follow each other from `origin` on.
+    pub fn periods(self, origin: Timestamp, length: Seconds) -> impl Iterator<Item = Self> {
+        let first = self.start.0 - (self.start.0 - origin.0).rem_euclid(length.0 as i64);
+        let end = if self.start < self.end { self.end.0 } else { first };
+        (first..end).step_by(length.0 as usize).map(Timestamp).map(move |start| Self { start, end: start + length })
     }
 }
 
@@ -107,18 +72,39 @@ impl Parts {
     pub const ALL: Self = Self { notes: true, steps: true, series: true };
 }
 
+/// How a job's flags, in the source's own bits, are to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flags {
+    None,
+    AnyOf(u64),
+}
+
 /// An empty list sets no condition.
 #[derive(Clone, Debug, Default)]
 pub struct Query {
     pub window: Window,
     pub jobs: Selection,
     pub users: Vec<User>,
+    pub gids: Vec<u32>,
     pub states: Vec<State>,
     pub clusters: Vec<Text>,
     pub accounts: Vec<Text>,
     pub partitions: Vec<Text>,
     pub qos: Vec<Text>,
     pub names: Vec<Text>,
+    pub associations: Vec<u32>,
+    pub wckeys: Vec<Text>,
+    pub reservations: Vec<u32>,
+    /// Each must be part of what the job asked for.
+    pub constraints: Vec<Text>,
+    /// Why it last waited, in the source's own codes.
+    pub reasons: Vec<u64>,
+    pub flags: Option<Flags>,
+    pub cpus: Option<RangeInclusive<u32>>,
+    pub node_count: Option<RangeInclusive<u32>>,
+    /// No limit counts as the longest.
+    pub time_limit: Option<RangeInclusive<Seconds>>,
+    pub hosts: Option<Hosts>,
     /// Otherwise a job id stands for its latest matching run, and the runs that a resize ended.
     pub every_run: bool,
     /// Also jobs that were held until they ended, or still are. Otherwise only asking by id finds them.
@@ -130,23 +116,73 @@ fn any_or_empty<T>(wanted: &[T], matches: impl FnMut(&T) -> bool) -> bool {
     wanted.is_empty() || wanted.iter().any(matches)
 }
 
-fn is_named(wanted: &[Text], name: &str) -> bool {
-    any_or_empty(wanted, |wanted| {
-        wanted.chars().flat_map(char::to_lowercase).eq(name.chars().flat_map(char::to_lowercase))
-    })
+fn is_among<T: PartialEq>(wanted: &[T], value: Option<T>) -> bool {
+    any_or_empty(wanted, |wanted| Some(wanted) == value.as_ref())
+}
+
+fn is_within<T: PartialOrd>(wanted: &Option<RangeInclusive<T>>, value: Option<T>) -> bool {
+    wanted.as_ref().is_none_or(|range| value.is_some_and(|value| range.contains(&value)))
+}
+
+/// Names are compared in this form.
+pub fn folded(name: &str) -> impl Iterator<Item = char> {
+    name.chars().flat_map(char::to_lowercase)
+}
+
+pub fn is_named(wanted: &[Text], name: &str) -> bool {
+    any_or_empty(wanted, |wanted| &**wanted == name || folded(wanted).eq(folded(name)))
 }
 
 impl Query {
-    pub fn matches(&self, job: &Job) -> bool {
+    /// All but [`Query::is_on_hosts`], which is asked only of the run that stands for a job.
+    pub fn matches(&self, job: &Job, notes: &Notes) -> bool {
+        let limit = job.time_limit.map(|limit| TimeLimit::seconds(limit).unwrap_or(Seconds(u64::MAX)));
+        let flags = || notes.number(Note::Flags);
         self.matches_in_time(job)
             && (self.every_run || job.progress.state != Some(State::Revoked))
-            && (self.jobs.is_empty() || self.jobs.naming(job).next().is_some())
-            && any_or_empty(&self.users, |user| user.is(&job.user, job.uid))
+            && self.jobs.has(job)
             && is_named(&self.clusters, &job.cluster)
-            && is_named(&self.accounts, &job.account)
-            && is_named(&self.partitions, &job.partition)
-            && is_named(&self.qos, &job.qos)
+            && (!self.picks_payers() || self.wants_payer(&Payer::of(job, notes)))
             && is_named(&self.names, &job.name)
+            && is_among(&self.gids, job.gid)
+            && is_within(&self.cpus, job.allocated.cpus)
+            && is_within(&self.node_count, job.node_count.or(job.allocated.nodes))
+            && is_within(&self.time_limit, limit)
+            && any_or_empty(&self.reasons, |reason| notes.number(Note::Reason) == Some(*reason))
+            && self.constraints.iter().all(|wanted| {
+                notes.text(Note::Constraints).is_some_and(|all| all.to_lowercase().contains(&wanted.to_lowercase()))
+            })
+            && self.flags.is_none_or(|wanted| match wanted {
+                Flags::None => flags() == Some(0),
+                Flags::AnyOf(wanted) => flags().is_some_and(|flags| flags & wanted != 0),
+            })
+    }
+
+    /// Whether [`Query::matches`] looks at a job's notes.
+    pub fn reads_notes(&self) -> bool {
+        let lengths = [self.associations.len(), self.wckeys.len(), self.reservations.len()];
+        lengths != [0; 3] || !self.constraints.is_empty() || !self.reasons.is_empty() || self.flags.is_some()
+    }
+
+    pub fn picks_payers(&self) -> bool {
+        let names = [&self.accounts, &self.partitions, &self.qos, &self.wckeys];
+        names.iter().any(|names| !names.is_empty())
+            || !(self.users.is_empty() && self.associations.is_empty() && self.reservations.is_empty())
+    }
+
+    pub fn wants_payer(&self, payer: &Payer) -> bool {
+        any_or_empty(&self.users, |user| user.is(&payer.user, payer.uid))
+            && is_named(&self.clusters, &payer.cluster)
+            && is_named(&self.accounts, &payer.account)
+            && is_named(&self.partitions, &payer.partition)
+            && is_named(&self.qos, &payer.qos)
+            && is_named(&self.wckeys, &payer.wckey)
+            && is_among(&self.associations, payer.association)
+            && is_among(&self.reservations, payer.reservation)
+    }
+
+    pub fn is_on_hosts(&self, nodes: &str) -> bool {
+        self.hosts.as_ref().is_none_or(|hosts| hosts.meets(nodes))
     }
 
     fn matches_in_time(&self, job: &Job) -> bool {
@@ -162,14 +198,14 @@ impl Query {
 
     /// False if only some of the job's steps were asked for.
     pub fn wants_job_itself(&self, job: &Job) -> bool {
-        self.jobs.is_empty() || self.jobs.naming(job).any(|selector| selector.step.is_none())
+        self.jobs.has_part(job, None)
     }
 
     pub fn wants_step(&self, job: &Job, step: &Step) -> bool {
         step.progress.start.is_none_or(|start| start <= self.window.end)
             && self.window.starts_by(step.progress.end)
-            && (self.jobs.is_empty()
-                || self.jobs.naming(job).any(|selector| selector.step.is_none_or(|id| id == step.id)))
+            && self.jobs.has_part(job, Some(step.id))
+            && self.is_on_hosts(&step.nodes)
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use minicbor::{Decode, Encode};
 
-use crate::{Job, Record, Release, Resources, Seconds, Text, Timestamp};
+use crate::{Job, Record, Release, Resources, Seconds, Text, Timestamp, Window};
 
 /// Anything that a ledger stores.
 #[derive(Clone, Debug, PartialEq)]
@@ -66,6 +66,7 @@ pub enum Fact {
         #[n(3)] partition: Text,
         #[n(4)] parent_account: Text,
         #[n(5)] is_default: bool,
+        #[n(6)] default_qos: Option<u32>,
     },
     #[n(5)] Qos { #[n(0)] id: u32, #[n(1)] name: Text, #[n(2)] description: Text },
     #[n(6)] Wckey { #[n(0)] id: u32, #[n(1)] name: Text, #[n(2)] user: Text },
@@ -123,6 +124,12 @@ impl Holdings {
 }
 
 impl Fact {
+    /// For reservations and events.
+    pub fn window(&self) -> Option<Window> {
+        let (Self::Reservation { start, end, .. } | Self::Event { start, end, .. }) = self else { return None };
+        Some(Window { start: *start, end: end.unwrap_or(Timestamp::MAX) })
+    }
+
     /// Its kind, and what tells it from others of that kind on one cluster. Both are stored.
     pub fn identity(&self) -> (&'static str, String) {
         match self {

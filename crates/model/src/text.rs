@@ -51,3 +51,8 @@ impl<C> Decode<'_, C> for Text {
         decoder.str().map(Self::from)
     }
 }
+
+/// Digits only: `str::parse` would also take a sign.
+pub fn digits<T: std::str::FromStr>(text: &str) -> Option<T> {
+    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+}

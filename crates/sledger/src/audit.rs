@@ -48,7 +48,7 @@ impl Arguments {
             }));
         }
         let mut audit = Audit::new(receipts, ledger.rejected(if self.json { u32::MAX } else { REJECTED_ROWS_SHOWN })?);
-        let now = crate::clock().now;
+        let now = crate::site::true_clock().now;
         let everything = Query {
             never_eligible: true,
             every_run: true,

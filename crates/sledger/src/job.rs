@@ -39,7 +39,7 @@ impl Arguments {
                 .latest(&Query { users: vec![this_user()], ..query })?
                 .context("you have no job in the ledger yet")?,
         };
-        let clock = crate::clock();
+        let clock = crate::site::true_clock();
         prepare(&mut record, view, clock.now);
         let earlier = earlier_runs(&mut ledger, &record.job, clock.now)?;
         let text = if self.json {
@@ -77,7 +77,7 @@ fn named(ledger: &mut Ledger, selector: Selector, query: Query) -> Result<Record
 /// Going back for as long as each was ended by something that starts a job again, and not long before the next.
 fn earlier_runs(ledger: &mut Ledger, job: &Job, now: Timestamp) -> Result<job::EarlierRuns> {
     const SOON: Seconds = Seconds(7 * 86_400);
-    let selector = Selector { job: job.parent().unwrap_or(job.id), member: job.member(), step: None };
+    let selector = Selector { job: job.parent().unwrap_or(job.id), member: job.member(), ..Selector::default() };
     let query = Query { jobs: [selector].into_iter().collect(), every_run: true, ..Query::default() };
     let is_earlier = |run: &Job| run.shares_id_with(job) && run.filed_at() < job.filed_at();
     let runs =

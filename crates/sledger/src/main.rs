@@ -3,23 +3,26 @@
 mod audit;
 mod import;
 mod job;
+mod link;
+mod parallel;
 mod run;
 mod sacct;
+mod seff;
+mod site;
 mod source;
+mod sreport;
 mod store;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::SystemTime;
 
 use clap::builder::FalseyValueParser;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use jiff::tz::TimeZone;
+
 use sledger_agent::say;
 use sledger_report::View;
-use sledger_slurm::moment::Clock;
 
 /// Job accounting for Slurm clusters and single machines
 #[derive(Parser)]
@@ -43,10 +46,18 @@ enum Action {
     Job(Deferred<job::Arguments>),
     /// List jobs and steps as Slurm's sacct does
     Sacct(Deferred<sacct::Arguments>),
+    /// Sum up usage as Slurm's sreport does
+    Sreport(Deferred<sreport::Arguments>),
+    /// Show a job's efficiency as Slurm's seff does
+    Seff(Deferred<seff::Arguments>),
+    /// Make links named sacct, sreport and seff, through which sledger stands in for Slurm's commands
+    Link(Deferred<link::Arguments>),
     /// Add a site's history from slurmdbd's database, a dump of it, or sacct
     Import(Deferred<import::Arguments>),
     /// List what was repaired or flagged, and check the ledger against its sources
     Audit(Deferred<audit::Arguments>),
+    /// Sum every job again for sreport. Storing a job keeps the sums current, so this only checks or repairs them
+    Rollup,
 }
 
 /// Arguments that are described to clap only if their command is the one called, which saves each start some time.
@@ -72,35 +83,37 @@ impl<T: Args> Args for Deferred<T> {
     }
 }
 
-fn clock() -> Clock {
-    // Asked for the system's zone, jiff first lists every zone there is, which doubles the time of a small query.
-    let from_its_file = || {
-        let name = std::env::var("TZ").unwrap_or("/etc/localtime".to_owned());
-        let folder = std::env::var_os("TZDIR").map_or("/usr/share/zoneinfo".into(), PathBuf::from);
-        TimeZone::tzif(&name, &std::fs::read(folder.join(name.trim_start_matches(':'))).ok()?).ok()
-    };
-    Clock { now: SystemTime::now().into(), zone: from_its_file().unwrap_or_else(TimeZone::system) }
-}
-
 fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {
     Cli::from_arg_matches(&Cli::command().try_get_matches_from(words)?)
 }
 
 fn dispatch(mut words: Vec<OsString>) -> anyhow::Result<u8> {
-    match words.first().and_then(|name| Path::new(name).file_name()?.to_str()) {
-        Some("srun") => return run::srun(&words),
-        Some("sacct") => drop(words.splice(..1, ["sledger".into(), "sacct".into()])),
-        _ => {}
+    let called_as = words.first().and_then(|name| Path::new(name).file_name()?.to_str());
+    if called_as == Some("srun") {
+        return run::srun(&words);
+    }
+    let drop_in = link::DROP_INS.into_iter().find(|name| Some(*name) == called_as);
+    if let Some(name) = drop_in {
+        words.splice(..1, ["sledger".into(), name.into()]);
     }
     let Cli { db, as_recorded, action } = parse(&words)?;
     let view = if as_recorded { View::AsRecorded } else { View::Repaired };
-    let location = store::Location(db.filter(|path| !path.is_empty()).map(PathBuf::from));
+    let named = db.filter(|path| !path.is_empty()).map(PathBuf::from);
+    let location = store::Location(named.or_else(|| drop_in.and_then(|_| link::ledger())));
+    let own_words = words.splitn(2, |word| word == "sacct").last().unwrap_or_default();
     match action {
         Action::Run(arguments) => return run::run(*arguments.0, &words, &location),
+        Action::Sreport(arguments) => return arguments.0.report(&location, view),
+        Action::Seff(arguments) => return arguments.0.show(&location, view),
         Action::Job(arguments) => arguments.0.show(&location, view)?,
-        Action::Sacct(arguments) => arguments.0.list(&location, view)?,
+        Action::Sacct(arguments) => arguments.0.list(own_words, &location, view)?,
+        Action::Link(arguments) => arguments.0.link(&location)?,
         Action::Import(arguments) => arguments.0.import(&location)?,
         Action::Audit(arguments) => arguments.0.audit(&location)?,
+        Action::Rollup => {
+            let (days, wrong) = location.open()?.rebuild_rollups()?;
+            writeln!(std::io::stdout(), "{} summed; {wrong} had been wrong", sledger_report::count(days, "day"))?;
+        }
     }
     Ok(0)
 }
@@ -128,9 +141,9 @@ fn main() -> ExitCode {
         // Slurm's commands exit with 1 on a usage error, and scripts check for that.
         return u8::from(usage.use_stderr()).into();
     }
-    // `| head` is no failure.
+    // After `| head` there is nothing to say. The status is that of SIGPIPE, which ends Slurm's commands.
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
+        return ExitCode::from(141);
     }
     say(sledger_report::printable(&without_passwords(&format!("{error:#}"))));
     ExitCode::FAILURE

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sledger_import::live::{self, Address};
 use sledger_import::{History, Options};
+use sledger_slurm::version::Dialect;
 
 #[derive(clap::Args)]
 pub struct Sources {
@@ -68,21 +69,15 @@ impl Sources {
     }
 
     pub fn options(&self) -> Result<Options> {
-        let columns =
-            sledger_report::sacct::parse_format(self.columns.as_deref().unwrap_or_default()).context("--columns")?;
+        let columns = self.columns.as_deref().map(|names| sledger_report::sacct::format::parse(names, Dialect::V2605));
+        let columns = columns.transpose().context("--columns")?.unwrap_or_default();
         let zone = |name: &String| {
             jiff::tz::TimeZone::get(name).or_else(|error| jiff::tz::TimeZone::posix(name).map_err(|_| error))
         };
         Ok(Options {
-            zone: self
-                .timezone
-                .as_ref()
-                .map(zone)
-                .transpose()
-                .context("--timezone")?
-                .unwrap_or_else(|| crate::clock().zone),
+            zone: self.timezone.as_ref().map(zone).transpose().context("--timezone")?.unwrap_or_else(crate::site::zone),
             cluster: self.cluster.as_ref().map(Into::into).unwrap_or_default(),
-            columns: columns.iter().map(|column| (column.name().to_owned(), column.width())).collect(),
+            columns: columns.iter().map(|column| (column.field.name.to_owned(), column.width.bytes())).collect(),
             delimiter: self.delimiter.clone(),
             time_format: self.time_format.clone(),
         })

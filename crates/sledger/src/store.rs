@@ -72,5 +72,5 @@ fn fold_in(spool: &Spool, ledger: &mut Ledger) -> Result<()> {
 
 pub fn this_user() -> User {
     let uid = rustix::process::getuid().as_raw();
-    User { name: uzers::get_user_by_uid(uid).map(|user| user.name().to_string_lossy().into()), uid: Some(uid) }
+    User { name: sledger_report::people::user_name(uid), uid: Some(uid) }
 }

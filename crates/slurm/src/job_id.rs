@@ -7,8 +7,8 @@ use crate::{Invalid, digits, write_number};
 /// The highest index that Slurm allows an array task.
 pub const MAX_TASK: u32 = 4_000_000;
 
-/// sacct cuts a list of unstarted tasks to this many bytes.
-const LONGEST_TASK_LIST: usize = 63;
+/// sacct writes a list of unstarted tasks into this many bytes, unless `SLURM_BITSTR_LEN` says otherwise.
+pub const TASK_LIST_ROOM: usize = 64;
 
 pub fn parse_step(text: &str) -> Option<StepId> {
     match text {
@@ -34,7 +34,8 @@ pub fn step_from_code(code: u32) -> Option<StepId> {
 pub fn parse_selector(text: &str) -> Result<Selector, Invalid> {
     let selector = || {
         let (job, step) = match text.trim().split_once('.') {
-            Some((job, step)) => (job, Some(parse_step(step)?)),
+            // A heterogeneous step's component does not narrow anything.
+            Some((job, step)) => (job, Some(parse_step(step.split_once('+').map_or(step, |(step, _)| step))?)),
             None => (text.trim(), None),
         };
         let (job, member) = match (job.split_once('_'), job.split_once('+')) {
@@ -42,13 +43,13 @@ pub fn parse_selector(text: &str) -> Result<Selector, Invalid> {
             (_, Some((leader, offset))) => (leader, Some(Member::Component(digits(offset)?))),
             _ => (job, None),
         };
-        Some(Selector { job: JobId(digits(job)?), member, step })
+        Some(Selector { job: JobId(digits(job)?), member, step, run: None })
     };
     selector().ok_or_else(|| Invalid::new(text, "a job id such as 12, 12_3 or 12.batch"))
 }
 
 /// `12`, `12_3`, `12_[4-9%2]` or `30+1`.
-pub fn write(out: &mut String, job: &Job) {
+pub fn write(out: &mut String, job: &Job, task_list_room: Option<usize>) {
     write_number(out, job.parent().unwrap_or(job.id).0);
     match &job.part_of {
         None => {}
@@ -58,7 +59,7 @@ pub fn write(out: &mut String, job: &Job) {
         }
         Some(PartOf::UnstartedTasks { tasks, .. }) => {
             out.push_str("_[");
-            write_tasks(out, tasks);
+            write_tasks(out, tasks, task_list_room);
             out.push(']');
         }
         Some(PartOf::Heterogeneous { offset, .. }) => {
@@ -90,13 +91,13 @@ pub fn stride(tasks: &ArrayTasks) -> Option<u32> {
     gaps.all(|gap| gap == first).then_some(first)
 }
 
-fn write_tasks(out: &mut String, tasks: &ArrayTasks) {
+pub fn write_tasks(out: &mut String, tasks: &ArrayTasks, room: Option<usize>) {
     let (Some(first), Some(last)) = (tasks.ids().next(), tasks.ids().next_back()) else { return };
     let start = out.len();
     if let Some(stride) = (tasks.ranges().len() > 5 && last - first > 10).then(|| stride(tasks)).flatten() {
         out.push_str(&format!("{first}-{last}:{stride}"));
     } else {
-        for range in tasks.ranges().iter().take(LONGEST_TASK_LIST) {
+        for range in tasks.ranges().iter().take(room.unwrap_or(usize::MAX)) {
             if out.len() > start {
                 out.push(',');
             }
@@ -106,8 +107,8 @@ fn write_tasks(out: &mut String, tasks: &ArrayTasks) {
                 write_number(out, *range.end());
             }
         }
-        if out.len() - start >= LONGEST_TASK_LIST - 1 {
-            out.truncate(start + LONGEST_TASK_LIST - 3);
+        if let Some(room) = room.filter(|room| out.len() - start + 2 >= *room) {
+            out.truncate(start + room.saturating_sub(4));
             out.push_str("...");
         }
     }

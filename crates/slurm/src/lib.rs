@@ -1,22 +1,25 @@
-//! Slurm's dialect: how it writes states, times, sizes, host lists, job ids and batch scripts. No SQL.
+//! Slurm's dialect: how it writes states, times, sizes, job ids and batch scripts. No SQL.
 //!
 //! Writers append to a `String`, since a listing calls them millions of times.
 
 pub mod codes;
 pub mod directives;
 pub mod duration;
-pub mod hostlist;
+
 pub mod job_id;
+pub mod lists;
 pub mod moment;
 pub mod pattern;
 mod repair;
 pub mod size;
 pub mod state;
 pub mod tres;
+pub mod version;
 
 use std::borrow::Cow;
 
-pub use repair::repair;
+pub use repair::{repair, runaway_end};
+use sledger_model::digits;
 
 /// Text that does not say what it should.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,11 +49,6 @@ pub fn written(write: impl FnOnce(&mut String)) -> String {
     let mut out = String::new();
     write(&mut out);
     out
-}
-
-/// Digits only: `str::parse` would also take a sign.
-fn digits<T: std::str::FromStr>(text: &str) -> Option<T> {
-    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
 }
 
 fn write_two_digits(out: &mut String, number: u64) {

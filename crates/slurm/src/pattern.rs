@@ -8,6 +8,11 @@ const WIDEST_NUMBER: usize = 10;
 
 /// The file of one task of a step that runs on one node.
 pub fn expand(pattern: &str, job: &Job, step: StepId, rank: u32) -> String {
+    expand_with(pattern, job, step, rank, |_| None)
+}
+
+/// `own` may give the text for any symbol.
+pub fn expand_with(pattern: &str, job: &Job, step: StepId, rank: u32, own: impl Fn(char) -> Option<String>) -> String {
     // A backslash switches all replacement off.
     if pattern.contains('\\') {
         return pattern.replace('\\', "");
@@ -24,6 +29,7 @@ pub fn expand(pattern: &str, job: &Job, step: StepId, rank: u32) -> String {
         let width = after[..after.len() - symbol.len()].parse().unwrap_or(0).min(WIDEST_NUMBER);
         let padded = |number: u32| format!("{number:0width$}");
         let replacement = match (symbol.chars().next(), step) {
+            (Some(symbol), _) if let Some(text) = own(symbol) => text,
             (Some('%'), _) => "%".to_owned(),
             (Some('A'), _) => padded(array.0),
             (Some('a'), _) => padded(task),

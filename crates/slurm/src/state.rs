@@ -27,6 +27,11 @@ pub fn name(state: State) -> &'static str {
     STATES[state as usize].2
 }
 
+/// Without those that are only flags.
+pub fn base_names() -> impl Iterator<Item = &'static str> {
+    STATES.iter().filter(|(_, code, ..)| *code <= 0xff).map(|(_, _, name, _)| *name)
+}
+
 /// The low byte is the state, unless one of the flags above it is set.
 pub fn from_code(code: u32) -> Option<State> {
     let matches = |known: u32| if known > 0xff { code & known != 0 } else { code & 0xff == known };

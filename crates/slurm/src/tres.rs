@@ -1,12 +1,37 @@
 //! Trackable resources: `cpu=4,mem=8G,node=1`.
 
-use sledger_model::{Direction, Joules, Mebibytes, Micros, Resource, Resources, Statistic, Step, Text};
+use sledger_model::{
+    Direction, Fact, Joules, Mebibytes, Micros, Resource, Resources, SiteRecord, Statistic, Step, Text, hostlist,
+};
 
 use crate::size::{self, Scaling, Unit};
-use crate::{Invalid, digits, duration, hostlist, write_number};
+use crate::{Invalid, digits, duration, write_number};
 
 /// The resources that every site has, from id 1 up.
 pub const BUILT_IN: [&str; 8] = ["cpu", "mem", "energy", "node", "billing", "fs/disk", "vmem", "pages"];
+
+/// A site's resources, in the order of their ids.
+pub struct Ids(Vec<(u32, Text)>);
+
+impl Ids {
+    pub fn new(site: &[SiteRecord]) -> Self {
+        let own = site.iter().filter(|record| !record.deleted).filter_map(|record| match &record.fact {
+            Fact::Resource { id, name } if *id as usize > BUILT_IN.len() => Some((*id, name.clone())),
+            _ => None,
+        });
+        let mut all: Vec<_> = (1..).zip(BUILT_IN.map(Text::from)).chain(own).collect();
+        all.sort();
+        Self(all)
+    }
+
+    pub fn id(&self, name: &str) -> Option<u32> {
+        self.0.iter().find(|(_, known)| &**known == name).map(|(id, _)| *id)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Text> {
+        self.0.iter().map(|(_, name)| name)
+    }
+}
 
 pub fn resource(name: &str) -> Resource {
     match name {
@@ -102,7 +127,7 @@ fn write_list(out: &mut String, entries: &mut [(&str, u64)], mut write_count: im
     }
 }
 
-pub fn write(out: &mut String, resources: &Resources, scaling: Scaling) {
+pub fn counts(resources: &Resources) -> impl Iterator<Item = (&str, u64)> {
     let built_in = [
         ("billing", resources.billing),
         ("cpu", resources.cpus.map(u64::from)),
@@ -110,9 +135,13 @@ pub fn write(out: &mut String, resources: &Resources, scaling: Scaling) {
         ("mem", resources.memory.map(|memory| memory.0)),
         ("node", resources.nodes.map(u64::from)),
     ];
-    let mut entries = Vec::with_capacity(built_in.len() + resources.other.len());
-    entries.extend(built_in.into_iter().filter_map(|(name, count)| Some((name, count?))));
-    entries.extend(resources.other.iter().map(|(name, count)| (&**name, *count)));
+    let other = resources.other.iter().map(|(name, count)| (&**name, *count));
+    built_in.into_iter().filter_map(|(name, count)| Some((name, count?))).chain(other)
+}
+
+pub fn write(out: &mut String, resources: &Resources, scaling: Scaling) {
+    let mut entries = Vec::with_capacity(8);
+    entries.extend(counts(resources));
     write_list(out, &mut entries, |out, name, count| {
         if is_size(name) {
             size::write_binary(out, count as f64, Unit::Mega, scaling)

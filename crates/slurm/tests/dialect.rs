@@ -3,10 +3,10 @@
 use jiff::tz::TimeZone;
 use proptest::collection::{btree_set, vec};
 use proptest::prelude::*;
-use sledger_model::{ArrayTasks, Job, JobId, Mebibytes, Micros, PartOf, Seconds, StepId, Timestamp};
+use sledger_model::{ArrayTasks, Job, JobId, Mebibytes, Micros, PartOf, Seconds, StepId, Timestamp, hostlist};
 use sledger_slurm::moment::{Clock, TimeFormat};
 use sledger_slurm::size::{Scaling, Unit};
-use sledger_slurm::{directives, duration, hostlist, job_id, pattern, size, tres, written};
+use sledger_slurm::{directives, duration, job_id, pattern, size, tres, written};
 
 /// 2027-01-02T08:30:00 in Berlin.
 fn clock() -> Clock {
@@ -56,7 +56,7 @@ fn durations_and_sizes() {
 fn unstarted(tasks: ArrayTasks) -> String {
     let job =
         Job { part_of: Some(PartOf::UnstartedTasks { array: JobId(7), tasks: Box::new(tasks) }), ..Job::default() };
-    written(|out| job_id::write(out, &job))
+    written(|out| job_id::write(out, &job, Some(job_id::TASK_LIST_ROOM)))
 }
 
 #[test]

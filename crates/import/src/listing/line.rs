@@ -3,11 +3,11 @@
 use sledger_model::{
     CpuTime, Direction, Job, JobId, Listed, Mebibytes, Member, MemoryRequest, Micros, Note, NoteValue, Notes, PartOf,
     Progress, Record, Resource, Resources, Seconds, Source, State, Statistic, Statistics, Step, StepId, Suspended,
-    Text, TimeLimit, Timestamp,
+    Text, TimeLimit, Timestamp, hostlist,
 };
 use sledger_slurm::codes::{NO_NODES, NO_VALUE};
 use sledger_slurm::size::Unit;
-use sledger_slurm::{Invalid, duration, hostlist, job_id, size, state, tres};
+use sledger_slurm::{Invalid, duration, job_id, size, state, tres};
 
 use super::Options;
 use super::columns::{Kind, Use};

@@ -8,15 +8,17 @@ mod realign;
 mod text;
 mod times;
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use jiff::tz::TimeZone;
 pub use json::read_json;
-use sledger_model::{Item, Record, Rejected, Text};
+use sledger_model::{Item, Note, Record, Rejected, Release, Text};
+use sledger_slurm::version::Version;
 pub use text::read_text;
 
 use crate::staging::{Shelf, Staging};
-use crate::{Contents, Error, History, Result};
+use crate::{Contents, Error, History, Result, cluster};
 
 /// What a listing may not say about itself.
 #[derive(Clone)]
@@ -40,7 +42,8 @@ pub struct Listing {
     staging: Staging,
     jobs: Shelf,
     rejected: Shelf,
-    has_jobs: bool,
+    /// With their releases, where a listing has a field that only the newest does.
+    clusters: BTreeMap<Text, Option<Release>>,
     rejected_count: u64,
     first_fault: Option<Error>,
 }
@@ -49,18 +52,18 @@ impl Listing {
     fn new() -> Result<Self> {
         let mut staging = Staging::new()?;
         let (jobs, rejected) = (staging.new_shelf()?, staging.new_shelf()?);
-        Ok(Self { staging, jobs, rejected, has_jobs: false, rejected_count: 0, first_fault: None })
+        Ok(Self { staging, jobs, rejected, clusters: BTreeMap::new(), rejected_count: 0, first_fault: None })
     }
 
     /// Under a key that puts jobs in the order of time, and the repeats of one job together.
     fn add(&mut self, mut record: Record) -> Result<()> {
-        self.has_jobs = true;
+        let release = self.clusters.entry(record.job.cluster.clone()).or_default();
+        *release = release.or(record.notes.get(Note::OriginalSluid).map(|_| Version::NEWEST));
         record.steps.reverse();
         record.steps.sort_by_key(|step| step.key());
         record.steps.dedup_by_key(|step| step.key());
         let job = &record.job;
-        let scattered =
-            BuildHasherDefault::<DefaultHasher>::new().hash_one((job.id, job.member().map(|member| member.number())));
+        let scattered = BuildHasherDefault::<DefaultHasher>::new().hash_one((job.id, job.member()));
         self.staging.add(self.jobs, (job.filed_at().0 as u64) << 29 | scattered >> 35, &record)
     }
 
@@ -74,7 +77,7 @@ impl Listing {
     fn finish(mut self) -> Result<History> {
         self.staging.flush()?;
         match self.first_fault.take() {
-            Some(fault) if !self.has_jobs => Err(fault),
+            Some(fault) if self.clusters.is_empty() => Err(fault),
             _ => Ok(History(Contents::Listing(Box::new(self)))),
         }
     }
@@ -86,6 +89,7 @@ impl Listing {
         self.staging.each_key([self.rejected], |_, [rows]| {
             rows.decode()?.into_iter().map(Item::Rejected).try_for_each(&mut each)
         })?;
+        self.clusters.iter().try_for_each(|(name, release)| each(cluster(name, *release)))?;
         self.staging.each_key([self.jobs], |_, [records]| {
             let mut distinct: Vec<Record> = Vec::new();
             for record in records.decode::<Record>()? {

@@ -5,7 +5,7 @@ use sledger_slurm::codes::START_RECEIVED;
 use sledger_slurm::{codes, job_id, tres};
 
 use super::progress::ProgressColumns;
-use super::row::{BadRow, Cells, Parsed, columns, resource_name};
+use super::row::{BadRow, Cells, Parsed, columns};
 
 columns!(Columns:
     job_db_inx mod_time id_job time_submit time_eligible job_name id_user id_group id_assoc account partition id_qos
@@ -82,10 +82,13 @@ impl JobTable {
             job.allocated = Resources { cpus: Some(cpus), nodes: job.node_count, ..Resources::default() };
         }
         // sacct prints an energy of 0 for a job whose TRES does not mention it, and nothing if it says "no value".
-        let mut mentions_energy = false;
-        row.each_resource(columns.tres_alloc, |id, _| mentions_energy |= resource_name(id) == "energy")?;
-        if !mentions_energy {
+        row.note_unset_energy(columns.tres_alloc, &mut notes, Note::AllocatedUnsetEnergy);
+        row.note_unset_energy(columns.tres_req, &mut notes, Note::RequestedUnsetEnergy);
+        if job.allocated.energy.is_none() && notes.get(Note::AllocatedUnsetEnergy).is_none() {
             notes.set(Note::ConsumedEnergy, NoteValue::Number(0));
+        }
+        if let Some(marker @ 1..) = row.number(columns.time_eligible)?.filter(|_| job.eligible.is_none()) {
+            notes.set(Note::NeverEligible, NoteValue::Number(marker));
         }
         let generic = [columns.gres_alloc, columns.gres_req].map(|column| row.text(column));
         job.untracked = generic.iter().filter_map(Text::known).find_map(tres::parse_untracked);
@@ -137,6 +140,7 @@ impl JobTable {
             (Note::RequestedQos, columns.qos_req),
             (Note::RequestedReservation, columns.resv_req),
             (Note::Script, columns.batch_script),
+            (Note::TaskBitmap, columns.array_task_str),
         ];
         let numbers = [
             (Note::DatabaseIndex, columns.job_db_inx),
@@ -154,6 +158,7 @@ impl JobTable {
         let zero_for_none = [
             (Note::ReservationId, columns.id_resv),
             (Note::SegmentSize, columns.segment_size),
+            (Note::Throttle, columns.array_max_tasks),
             (Note::Script, columns.script_hash_inx),
         ];
         for (note, column) in zero_for_none {

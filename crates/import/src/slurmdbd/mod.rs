@@ -186,13 +186,7 @@ impl Database {
             rejected.decode()?.into_iter().map(Item::Rejected).try_for_each(&mut each)
         })?;
         for (name, Cluster { shelves, release }) in &self.clusters {
-            let revision = release.map_or(0, |release| release.0.into());
-            each(Item::Site(Box::new(SiteRecord {
-                cluster: name.clone(),
-                revision,
-                deleted: false,
-                fact: Fact::Cluster { release: *release },
-            })))?;
+            each(crate::cluster(name, *release))?;
             self.staging.each_key(*shelves, |key, [jobs, steps, suspensions]| {
                 let (mut steps, suspensions) = (steps.decode::<Step>()?, suspensions.decode()?);
                 let Some(mut record) = jobs.decode::<Record>()?.pop() else {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use sledger_model::{Fact, Note, Record, Resource, Resources, SiteRecord, Text, Timestamp};
+use sledger_model::{Fact, Note, NoteValue, Record, Resource, Resources, SiteRecord, Text, Timestamp};
 
 #[derive(Clone)]
 struct Stretch {
@@ -80,6 +80,9 @@ impl Names {
             stretches.filter(|stretch| stretch.end.is_none_or(|end| end >= began)).min_by_key(|stretch| stretch.start);
         if let Some(stretch) = stretch.filter(|stretch| job.progress.start.is_none_or(|start| stretch.start <= start)) {
             notes.set_text(Note::Reservation, stretch.name.clone());
+            if stretch.start == began {
+                notes.set(Note::ReservationMissed, NoteValue::Number(1));
+            }
         }
         self.name_resources(&mut job.requested);
         self.name_resources(&mut job.allocated);

@@ -234,6 +234,14 @@ impl Cells<'_> {
         Ok(resources)
     }
 
+    /// Sets `note` if the TRES string lists energy and says "no value".
+    pub fn note_unset_energy(&self, column: Column, notes: &mut Notes, note: Note) {
+        const UNSET: &[u8] = b",3=18446744073709551614";
+        if self.raw(column).is_some_and(|list| list.windows(UNSET.len()).any(|part| part == UNSET)) {
+            notes.set(note, NoteValue::Number(1));
+        }
+    }
+
     pub fn notes(&self, texts: &[(Note, Column)], numbers: &[(Note, Column)]) -> Parsed<Notes> {
         let mut notes = Notes::default();
         for (note, column) in numbers {

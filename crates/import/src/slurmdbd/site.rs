@@ -5,7 +5,7 @@ use sledger_model::{Fact, Privilege, Resources, SiteRecord, Suspension, Text};
 use super::row::{Cells, Parsed, columns};
 
 columns!(Columns:
-    mod_time deleted id name description organization admin_level acct user partition parent_acct is_def id_assoc
+    mod_time deleted id name description organization admin_level acct user partition parent_acct is_def def_qos_id id_assoc
     id_wckey wckey_name id_resv resv_name time_start time_end nodelist assoclist flags tres cpus cpu_count
     node_name cluster_nodes state reason hash_inx batch_script job_db_inx
 );
@@ -77,6 +77,7 @@ impl SiteTable {
                 partition: row.text(columns.partition),
                 parent_account: row.text(columns.parent_acct),
                 is_default: row.nonzero(columns.is_def)?.is_some(),
+                default_qos: row.nonzero(columns.def_qos_id)?,
             },
             Kind::Wckey => {
                 Fact::Wckey { id: row.required(columns.id_wckey)?, name: row.text(columns.wckey_name), user }

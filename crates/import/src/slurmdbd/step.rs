@@ -159,11 +159,15 @@ impl StepTable {
             (Note::Governor, columns.req_cpufreq_gov),
         ];
         let mut notes = row.notes(&texts, &numbers)?;
+        row.note_unset_energy(columns.tres_alloc, &mut notes, Note::AllocatedUnsetEnergy);
         for (note, column) in
             [(Note::AverageFrequency, columns.act_cpufreq), (Note::ConsumedEnergy, columns.consumed_energy)]
         {
             if let Some(figure) = row.real(column)? {
                 notes.set(note, NoteValue::Number(figure as u64));
+                if note == Note::AverageFrequency && figure.fract() != 0.0 {
+                    notes.set(Note::ExactFrequency, NoteValue::Number(figure.to_bits()));
+                }
             }
         }
         Ok(notes)

@@ -19,7 +19,7 @@ pub struct EarlierRuns {
 }
 
 pub fn id(job: &Job) -> String {
-    written(|out| job_id::write(out, job))
+    written(|out| job_id::write(out, job, Some(job_id::TASK_LIST_ROOM)))
 }
 
 /// `FAILED (exit code 3)`

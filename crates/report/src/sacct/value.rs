@@ -3,16 +3,21 @@
 use std::fmt::Write;
 
 use sledger_model::{
-    Bytes, Direction, Exit, Job, Mebibytes, Micros, Progress, Resources, Seconds, Statistic, Step, Text, Timestamp,
+    Bytes, Direction, Exit, Job, Mebibytes, Micros, Progress, Resources, Seconds, State, Statistic, Step, Text,
+    Timestamp, hostlist,
 };
 use sledger_slurm::moment::{Clock, TimeFormat};
 use sledger_slurm::size::{self, Scaling, Unit};
-use sledger_slurm::{codes, duration, hostlist, job_id, state, tres, write_number};
+use sledger_slurm::{codes, duration, job_id, state, tres, write_number};
+
+use crate::table::Overflow;
 
 pub struct Style {
     pub clock: Clock,
     pub time_format: TimeFormat,
     pub scaling: Scaling,
+    /// None for any length.
+    pub task_list_room: Option<usize>,
 }
 
 pub enum Value<'a> {
@@ -23,6 +28,8 @@ pub enum Value<'a> {
     Coded(u64, fn(&mut String, u64)),
     Sluid(u64),
     Time(Timestamp),
+    /// In place of a time or a duration.
+    Word(&'static str, Overflow),
     Duration(Seconds),
     Cpu(Micros),
     /// Scaled by 1024: `4668K`.
@@ -33,11 +40,11 @@ pub enum Value<'a> {
     /// `0.01M`
     Traffic(Bytes),
     /// Scaled by 1000 from this unit.
-    Metric(u64, Unit),
+    Metric(f64, Unit),
     Fraction(f64),
     Id(&'a Job, Option<&'a Step>),
     RawId(&'a Job, Option<&'a Step>),
-    State(&'a Progress),
+    State(Option<State>, Option<u32>),
     Exit(Exit),
     /// A host list and a place in it.
     Host(&'a str, u64),
@@ -46,20 +53,21 @@ pub enum Value<'a> {
 }
 
 impl Value<'_> {
-    /// What Slurm prints if `text`, this value's, is wider than its column.
-    pub fn overflowing(&self, text: &[u8], width: usize) -> Vec<u8> {
+    pub fn overflow(&self) -> Overflow {
         match self {
-            Self::Number(_) | Self::Duration(_) | Self::Sluid(_) => text.to_vec(),
-            Self::Time(_) => vec![b'#'; width],
-            _ => [&text[..width - 1], b"+"].concat(),
+            Self::Number(_) | Self::Duration(_) | Self::Sluid(_) => Overflow::Spill,
+            Self::Time(_) => Overflow::Hashes,
+            Self::Word(_, overflow) => *overflow,
+            _ => Overflow::Plus,
         }
     }
 
-    pub fn write(&self, out: &mut String, style: &Style) {
+    /// `out` is empty, and may be used to hold it.
+    pub fn text<'a>(&'a self, out: &'a mut String, style: &Style) -> &'a str {
         let scaling = style.scaling;
         match *self {
-            Self::Text(text) => out.push_str(text),
-            Self::Name(ref name) => out.push_str(name),
+            Self::Text(text) | Self::Word(text, _) => return text,
+            Self::Name(ref name) => return name,
             Self::Number(number) => write_number(out, number),
             Self::Coded(code, write) => write(out, code),
             Self::Sluid(sluid) => codes::write_sluid(out, sluid),
@@ -73,10 +81,10 @@ impl Value<'_> {
             }
             Self::Memory(memory) => size::write_binary(out, memory.0 as f64, Unit::Mega, scaling),
             Self::Traffic(bytes) => size::write_traffic(out, bytes, scaling),
-            Self::Metric(amount, unit) => size::write_decimal(out, amount as f64, unit, scaling),
+            Self::Metric(amount, unit) => size::write_decimal(out, amount, unit, scaling),
             Self::Fraction(fraction) => write!(out, "{:.1}%", fraction * 100.0).expect("writing to memory cannot fail"),
             Self::Id(job, step) => {
-                job_id::write(out, job);
+                job_id::write(out, job, style.task_list_room);
                 step.inspect(|step| job_id::write_step(out, step));
             }
             Self::RawId(job, step) => {
@@ -85,11 +93,14 @@ impl Value<'_> {
                     step.inspect(|step| job_id::write_step(out, step));
                 }
             }
-            Self::State(progress) => state::write(out, progress),
+            Self::State(state, cancelled_by) => {
+                state::write(out, &Progress { state, cancelled_by, ..Progress::default() })
+            }
             Self::Exit(exit) => state::write_exit(out, exit),
             Self::Host(list, index) => hostlist::write_nth(out, list, index).unwrap_or_default(),
             Self::Resources(resources) => tres::write(out, resources, scaling),
             Self::Usage(step, direction, statistic) => tres::write_usage(out, step, direction, statistic, scaling),
         }
+        out
     }
 }

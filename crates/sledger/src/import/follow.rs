@@ -64,7 +64,7 @@ pub fn walk(
         let window = Window { start, end: end.min(start + LONGEST_WINDOW) };
         let history = sacct
             .read(window)
-            .with_context(|| format!("what came before {} is imported", crate::clock().local(start)))?;
+            .with_context(|| format!("what came before {} is imported", crate::site::true_clock().local(start)))?;
         intake.store(&history, ledger)?;
         bar.iter().for_each(|bar| bar.inc(1));
         start = window.end;

@@ -65,7 +65,7 @@ impl Arguments {
     }
 
     fn ask_sacct(&self, location: &Location) -> Result<()> {
-        let clock = crate::clock();
+        let clock = crate::site::true_clock();
         let time = |text: &Option<String>| text.as_deref().map(|text| clock.parse(text)).transpose();
         let start = time(&self.starttime)?.unwrap_or(Timestamp(clock.now.0 - DEFAULT_REACH.0 as i64));
         let end = time(&self.endtime)?.unwrap_or(clock.now + Seconds(1)).min(clock.now + Seconds(1));

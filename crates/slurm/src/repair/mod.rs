@@ -4,7 +4,7 @@ mod cpu;
 mod memory;
 
 use sledger_model::{
-    Direction, Exit, Finding, Findings, Note, Notes, Record, Resource, Seconds, Source, State, Statistic, Step,
+    Direction, Exit, Finding, Findings, Job, Note, Notes, Record, Resource, Seconds, Source, State, Statistic, Step,
     TimeLimit, Timestamp,
 };
 
@@ -87,16 +87,20 @@ fn restore_disk(step: &mut Step, findings: &mut Findings) {
     }
 }
 
-fn stop_runaway(Record { job, steps, findings, .. }: &mut Record, now: Timestamp) {
+/// Where a job that is still running long past its time limit is taken to have stopped.
+pub fn runaway_end(job: &Job, now: Timestamp) -> Option<Timestamp> {
     let limit = job.time_limit.and_then(TimeLimit::seconds).unwrap_or(LONGEST_RUN);
-    if job.progress.state != Some(State::Running) || job.progress.elapsed(now) <= limit + OVERRUN {
-        return;
-    }
+    let is_runaway = job.progress.state == Some(State::Running) && job.progress.elapsed(now) > limit + OVERRUN;
+    is_runaway.then(|| job.progress.start.unwrap_or(job.filed_at()) + limit + job.progress.time_suspended(now))
+}
+
+fn stop_runaway(Record { job, steps, findings, .. }: &mut Record, now: Timestamp) {
+    let Some(end) = runaway_end(job, now) else { return };
     findings.add(Finding::Runaway);
-    let end = job.progress.start.map(|start| start + limit + job.progress.time_suspended(now));
+    let limit = end.since(job.progress.start.unwrap_or(job.filed_at())) - job.progress.time_suspended(now);
     job.progress.elapsed = Some(limit);
     for progress in steps.iter_mut().map(|step| &mut step.progress).filter(|progress| !progress.is_finished()) {
-        progress.elapsed = Some(progress.elapsed(end.unwrap_or(now)).min(limit));
+        progress.elapsed = Some(progress.elapsed(end).min(limit));
     }
 }
 

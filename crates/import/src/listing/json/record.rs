@@ -5,9 +5,10 @@ use sledger_model::Statistic::{Average, Max, MaxNode, MaxTask, Min, MinNode, Min
 use sledger_model::{
     CpuTime, Direction, Exit, Job, JobId, Listed, MemoryRequest, Micros, Note, NoteValue, Notes, PartOf, Progress,
     Record, Resources, Seconds, Source, State, Statistics, Step, StepId, Suspended, Text, TimeLimit, Timestamp,
+    hostlist,
 };
 use sledger_slurm::codes::{INFINITE, NO_VALUE, NO_VALUE_64};
-use sledger_slurm::{hostlist, job_id, state, tres};
+use sledger_slurm::{job_id, state, tres};
 
 use super::Options;
 

@@ -1,6 +1,9 @@
 //! Host lists such as `n[01-04,7],gpu1`, read without expanding them.
 
-use crate::digits;
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
+use crate::{Text, digits};
 
 /// The comma-separated items, leaving brackets whole.
 fn items(list: &str) -> impl Iterator<Item = &str> {
@@ -41,6 +44,59 @@ pub fn count(list: &str) -> Option<u64> {
     items(list).try_fold(0u64, |sum, item| sum.checked_add(item_size(item)?))
 }
 
+fn write_padded(out: &mut String, number: u64, width: usize) {
+    let mut buffer = itoa::Buffer::new();
+    let number = buffer.format(number);
+    out.extend(std::iter::repeat_n('0', width.saturating_sub(number.len())));
+    out.push_str(number);
+}
+
+/// Calls `each` with every host in turn. A list that is malformed, or longer than [`MOST_HOSTS`], has none.
+pub fn try_each(list: &str, mut each: impl FnMut(&str) -> ControlFlow<()>) -> ControlFlow<()> {
+    if count(list).is_none_or(|count| count > MOST_HOSTS) {
+        return ControlFlow::Continue(());
+    }
+    let mut host = String::new();
+    items(list).try_for_each(|item| {
+        (0..item_size(item).unwrap_or(0)).try_for_each(|index| {
+            host.clear();
+            write_nth(&mut host, item, index);
+            each(&host)
+        })
+    })
+}
+
+/// Far more than any cluster has.
+pub const MOST_HOSTS: u64 = 1 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct Hosts(HashSet<Text>);
+
+impl Hosts {
+    /// None if the list names no host, is malformed, or is longer than [`MOST_HOSTS`].
+    pub fn parse(list: &str) -> Option<Self> {
+        let mut hosts = HashSet::new();
+        let _ = try_each(list, |host| {
+            hosts.insert(host.into());
+            ControlFlow::Continue(())
+        });
+        (!hosts.is_empty()).then_some(Self(hosts))
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Text> {
+        self.0.iter()
+    }
+
+    /// Whether any of them is in `list`.
+    pub fn meets(&self, list: &str) -> bool {
+        if count(list) > Some(self.0.len() as u64) {
+            return self.iter().any(|host| position(list, host).is_some());
+        }
+        try_each(list, |host| if self.0.contains(host) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            .is_break()
+    }
+}
+
 /// Writes the host at `index`, counting from 0. None if there is none.
 pub fn write_nth(out: &mut String, list: &str, mut index: u64) -> Option<()> {
     for item in items(list) {
@@ -58,10 +114,7 @@ pub fn write_nth(out: &mut String, list: &str, mut index: u64) -> Option<()> {
             index %= size;
             for (first, count, width) in ranges(inside).flatten() {
                 if place < count {
-                    let mut buffer = itoa::Buffer::new();
-                    let number = buffer.format(first + place);
-                    out.extend(std::iter::repeat_n('0', width.saturating_sub(number.len())));
-                    out.push_str(number);
+                    write_padded(out, first + place, width);
                     break;
                 }
                 place -= count;

@@ -1,0 +1,142 @@
+//! Which rows may answer a query. It finds every row that does, and as few others as the columns can tell.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::ops::RangeInclusive;
+
+use rusqlite::Transaction;
+use sledger_model::Query;
+
+use crate::database::{list, numbers};
+use crate::{Result, key, payer};
+
+/// The most keys to take from the index of payers at once.
+const MOST_KEYS: usize = 1 << 15;
+
+/// With more names than this, marks tell little.
+const MOST_MARKS: usize = 2000;
+
+pub struct Plan {
+    /// What the rows must meet, beside being in the ranges.
+    pub condition: String,
+    /// The keys still to be read, ascending.
+    ranges: VecDeque<RangeInclusive<i64>>,
+    /// Set if so few payers are wanted that their index is quicker than reading through a range.
+    by_payer: Option<PayerIndex>,
+}
+
+struct PayerIndex {
+    condition: String,
+    /// How wide a range to look up next.
+    stride: i64,
+}
+
+/// `+` keeps SQLite from choosing an index by itself, and then sorting.
+fn condition(query: &Query, payers: Option<&[i64]>) -> String {
+    let marks = |names: &mut dyn Iterator<Item = &sledger_model::Text>| list(names.map(|name| key::mark(name)));
+    let by_state = !query.states.is_empty() && query.states.iter().all(|state| state.is_final());
+    let hosts = query.hosts.as_ref().filter(|hosts| hosts.iter().len() <= MOST_MARKS);
+    let conditions = [
+        by_state.then(|| format!("state IN ({})", list(query.states.iter().map(|state| *state as i64)))),
+        Some(format!("+{}", payer::condition(payers))),
+        (!query.names.is_empty()).then(|| format!("name_mark IN ({})", marks(&mut query.names.iter()))),
+        hosts.map(|hosts| format!("(host_mark IS NULL OR host_mark IN ({}))", marks(&mut hosts.iter()))),
+    ];
+    conditions.into_iter().flatten().collect::<Vec<_>>().join(" AND ")
+}
+
+impl Plan {
+    pub fn new(transaction: &Transaction, query: &Query) -> Result<Self> {
+        let mut single = Vec::new();
+        if !query.jobs.is_empty() {
+            for (id, member) in query.jobs.ids().collect::<BTreeSet<_>>() {
+                let whole = "SELECT key FROM job WHERE id = ?1 UNION ALL SELECT key FROM job WHERE parent = ?1";
+                let one = "SELECT key FROM job WHERE parent = ?1 AND member = ?2";
+                single.extend(match member {
+                    None => numbers(transaction, whole, [id.0])?,
+                    Some(member) => numbers(transaction, one, (id.0, key::member(member)))?,
+                });
+            }
+            return Ok(Self { condition: condition(query, None), ranges: joined(single, None), by_payer: None });
+        }
+        let payers = payer::wanted(transaction, query)?;
+        let paid_by = condition(&Query::default(), payers.as_deref());
+        let (start, end) = (query.window.start, query.window.end);
+        let window = *key::of_second(start).start()..=*key::of_second(end).end();
+        let outside = format!(
+            "SELECT key FROM job INDEXED BY job_by_span WHERE span = ?1 AND +key NOT BETWEEN ?2 AND ?3 AND {paid_by}"
+        );
+        single.extend(numbers(transaction, &outside, [key::OPEN_SPAN, *window.start(), *window.end()])?);
+        let reaching_in = format!("{outside} AND ended BETWEEN ?4 AND ?5");
+        for span in key::SPANS {
+            let bounds = [span, *window.start(), *window.end(), start.0, start.0.saturating_add(key::reach(span))];
+            single.extend(numbers(transaction, &reaching_in, bounds)?);
+        }
+        let mut by_payer = None;
+        if let Some(ids) = &payers {
+            let all: i64 = transaction.query_one("SELECT coalesce(max(id), 0) FROM payer", [], |row| row.get(0))?;
+            let condition = payer::condition(Some(ids));
+            by_payer = (ids.len() as i64 <= all / 8 + 1).then_some(PayerIndex { condition, stride: i64::MAX });
+        }
+        Ok(Self { condition: condition(query, payers.as_deref()), ranges: joined(single, Some(window)), by_payer })
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.ranges.is_empty()
+    }
+
+    pub fn next_range(&mut self, transaction: &Transaction) -> Result<Option<RangeInclusive<i64>>> {
+        while let Some(range) = self.ranges.pop_front() {
+            let (first, last) = range.clone().into_inner();
+            let index = self.by_payer.as_mut().filter(|_| key::second(first) != key::second(last));
+            let Some(PayerIndex { condition, stride }) = index else { return Ok(Some(range)) };
+            let until = last.min(first.saturating_add(*stride) | key::LAST_SLOT);
+            let sql = format!(
+                "SELECT key FROM job INDEXED BY job_by_payer WHERE {condition} AND key BETWEEN ?1 AND ?2 LIMIT {MOST_KEYS}"
+            );
+            let keys = numbers(transaction, &sql, [first, until])?;
+            let is_too_many = keys.len() == MOST_KEYS;
+            if is_too_many && key::second(first) != key::second(until) {
+                *stride = (until - first) / 8;
+                self.ranges.push_front(range);
+                continue;
+            }
+            if keys.len() < MOST_KEYS / 4 {
+                *stride = stride.saturating_mul(2).max(key::LAST_SLOT);
+            }
+            if until < last {
+                self.ranges.push_front(until + 1..=last);
+            }
+            if is_too_many {
+                return Ok(Some(first..=until));
+            }
+            joined(keys, None).into_iter().rev().for_each(|range| self.ranges.push_front(range));
+        }
+        Ok(None)
+    }
+
+    /// Returns what was not read of the last range.
+    pub fn put_back(&mut self, range: RangeInclusive<i64>) {
+        self.ranges.push_front(range);
+    }
+
+    pub fn skip_through(&mut self, key: i64) {
+        while self.ranges.pop_front_if(|range| *range.end() <= key).is_some() {}
+        if let Some(range) = self.ranges.front_mut().filter(|range| *range.start() <= key) {
+            *range = key + 1..=*range.end();
+        }
+    }
+}
+
+fn joined(single: Vec<i64>, wide: Option<RangeInclusive<i64>>) -> VecDeque<RangeInclusive<i64>> {
+    let mut ranges: Vec<_> = single.into_iter().map(|key| key..=key).chain(wide).collect();
+    ranges.sort_unstable_by_key(|range| *range.start());
+    ranges.retain(|range| !range.is_empty());
+    ranges.dedup_by(|range, last| {
+        let touches = *range.start() - 1 <= *last.end();
+        if touches {
+            *last = *last.start()..=*range.end().max(last.end());
+        }
+        touches
+    });
+    ranges.into()
+}

@@ -1,0 +1,59 @@
+//! A listing as lines of text.
+
+use std::io::{self, Write};
+
+use sledger_model::{PartOf, Parts, Record};
+
+use super::format::Column;
+use super::{Listing, Row};
+use crate::table::{Overflow, Table};
+
+pub struct Columns {
+    pub columns: Vec<Column>,
+    pub table: Table,
+}
+
+impl Columns {
+    /// What must be loaded for a job's own line.
+    pub fn parts(&self) -> Parts {
+        let needs = |part: fn(&Parts) -> bool| self.columns.iter().any(|column| part(&column.field.needs));
+        Parts { notes: needs(|needs| needs.notes), steps: needs(|needs| needs.steps), series: false }
+    }
+
+    pub fn header(&self) -> Vec<u8> {
+        let mut header = Vec::new();
+        self.table.write_header(&mut header, self.columns.iter().map(|column| (column.field.name, column.width)));
+        header
+    }
+
+    /// Gives a function that writes one job's lines.
+    pub fn writer(&self, listing: &Listing, out: &mut impl Write) -> impl FnMut(Record) -> io::Result<()> {
+        let (mut cell, mut line) = (String::new(), Vec::new());
+        let mut write_row = move |row: &Row| {
+            line.clear();
+            for column in &self.columns {
+                cell.clear();
+                let value = (column.field.get)(row);
+                let text = value.as_ref().map_or("", |value| value.text(&mut cell, &listing.style));
+                let overflow = value.as_ref().map_or(Overflow::Plus, |value| value.overflow());
+                self.table.write_cell(&mut line, text, column.width, overflow);
+            }
+            self.table.end_line(&mut line);
+            out.write_all(&line)
+        };
+        move |record| {
+            let Some(mut record) = listing.prepare(record) else { return Ok(()) };
+            if !listing.steps || listing.query.wants_job_itself(&record.job) {
+                let is_expanded = |part: &mut _| listing.expand_arrays && matches!(part, PartOf::UnstartedTasks { .. });
+                match record.job.part_of.take_if(is_expanded) {
+                    Some(PartOf::UnstartedTasks { array, tasks }) => tasks.ids().try_for_each(|task| {
+                        record.job.part_of = Some(PartOf::Array { array, task });
+                        write_row(&listing.row(&record, None))
+                    })?,
+                    _ => write_row(&listing.row(&record, None))?,
+                }
+            }
+            listing.step_rows(&record).try_for_each(|row| write_row(&row))
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The reports of Slurm's sreport.
+
+mod accounts;
+mod capacity;
+mod fields;
+mod output;
+mod request;
+mod reservations;
+mod sizes;
+mod usage;
+mod utilization;
+
+use anyhow::Result;
+pub use output::Unit;
+use request::Report;
+pub use request::Request;
+use sledger_model::{Job, Query, Record, SiteRecord, Text, Timestamp, Totals, Window};
+use sledger_slurm::moment::{Clock, TimeFormat};
+use sledger_slurm::version::Dialect;
+
+use crate::View;
+use crate::table::Table;
+
+/// What the reports need of a ledger.
+pub trait History {
+    /// Those whose `Fact::identity` names this kind; with a window, those that reach into it.
+    fn site(&mut self, kind: &str, window: Option<Window>) -> Result<Vec<SiteRecord>>;
+    fn totals(&mut self, window: Window, with_loads: bool, until: &dyn Fn(&Job) -> Timestamp) -> Result<Totals>;
+    fn each_job(&mut self, query: &Query, each: &mut dyn FnMut(Record)) -> Result<()>;
+}
+
+/// What the options before a report's name decide.
+pub struct Settings {
+    pub table: Table,
+    pub unit: Unit,
+    /// The value of `--tres`.
+    pub resources: Option<String>,
+    /// Otherwise those who used most come first.
+    pub by_name: bool,
+    pub view: View,
+    pub dialect: Dialect,
+    pub clock: Clock,
+    pub time_format: TimeFormat,
+}
+
+/// One report in the making.
+struct Run<'a> {
+    settings: &'a Settings,
+    request: &'a Request,
+    /// In order of name.
+    clusters: &'a [Text],
+    resources: Vec<Text>,
+}
+
+impl Settings {
+    pub fn report(&self, request: &Request, clusters: &[Text], history: &mut dyn History) -> Result<Vec<u8>> {
+        let resources = self.resources(request.report, history)?;
+        let run = Run { settings: self, request, clusters, resources };
+        match request.report {
+            Report::Utilization => run.utilization(history),
+            Report::Reservations => run.reservations(history),
+            Report::Sizes(_) => run.sizes(history),
+            Report::Usage(kind) => run.usage(kind, history),
+        }
+    }
+}
+
+impl Run<'_> {
+    fn is_as_recorded(&self) -> bool {
+        self.settings.view == View::AsRecorded
+    }
+
+    /// The part of the window that is counted. Slurm takes the present hour to be over.
+    fn counted(&self) -> Window {
+        let until = if self.is_as_recorded() { Timestamp::MAX } else { self.settings.clock.now };
+        self.request.window.within(Window { end: until, ..Window::default() })
+    }
+
+    /// How far to count a job that has not ended.
+    fn until(&self, job: &Job) -> Timestamp {
+        let runaway = sledger_slurm::runaway_end(job, self.settings.clock.now).filter(|_| !self.is_as_recorded());
+        runaway.unwrap_or(self.counted().end)
+    }
+
+    /// Every run, whether or not it was ever eligible.
+    fn jobs_in(&self, cluster: &Text, window: Window) -> Query {
+        Query { window, clusters: vec![cluster.clone()], every_run: true, never_eligible: true, ..Query::default() }
+    }
+}
