@@ -144,21 +144,23 @@ def sacct(jobs: Sequence[Job], names: Sequence[str]) -> str:
 
 def sreport(jobs: Sequence[Job]) -> str:
     of_clusters = "Accounts Cluster Login Proper TresName Used Energy WCKey".split()
-    people = [f"users={some(USERS)}", f"accounts={some(ACCOUNTS)}"]
-    sizes = ["grouping=2,8,33", "grouping=individual", "PrintJobCount", "FlatView", "AcctAsParent", "partitions=gpu", *people]
+    people = [f"users={some(USERS)}", f"accounts={some(ACCOUNTS[:-1])}"]
+    sizes = ["grouping=" + pick("2,8,33 4%6,16"), "PrintJobCount", "FlatView", "AcctAsParent", "partitions=gpu", *people]
     name, conditions, columns = rng.choice([
         ("cluster Utilization", [], "Cluster TresName Allocated Down PlannedDown Idle Planned Reported Over TresCount".split()),
         ("cluster ut", ["clusters=lab"], ["al", "d", "res", "cpucount"]),
         ("cluster AccountUtilizationByUser", ["tree", "tree", *people], of_clusters),
-        ("cluster AccountUtilizationByQOS", ["tree", people[1]], [*of_clusters, "QOS", "QOSID"]),
+        ("cluster AccountUtilizationByQOS", ["tree", "qoslevel=high", people[1]], "Accounts Used QOS QOSID Login".split()),
         ("cluster UserUtilizationByAccount", people, of_clusters),
-        ("cluster " + pick("UW WCKeyUtilizationByUser"), ["wckeys=genome", people[0]], of_clusters),
+        ("cluster " + pick("UW WCKeyUtilizationByUser"), ["wckeys=genome", "user=cy,ada"], of_clusters),
         ("user " + pick("top TopUsage"), ["group", "topcount=" + pick("1 25 -1"), *people], of_clusters[:-1]),
         ("job " + pick("SizesByAccount sizes SizesByWckey SizesByAccountAndWckey"), sizes, ["Cluster", "Account", "Wckey"]),
-        ("reservation utilization", ["names=class,course", "ids=902", "nodes=c[001-101]"],
+        ("reservation utilization", ["names=class,course", "ids=902", "nodes=c[001-101],n3"],
          "Name Cluster Start End Nodes Flags Associations TotalTime TresCount TresName TresTime Allocated Idle ReservationId".split()),
     ])
-    zone = rng.choice(WHOLE_HOUR_ZONES)
+    # A cluster's mean size goes by the days of slurmdbd's zone.
+    is_whole = name.lower().startswith("cluster ut")
+    zone = "UTC" if is_whole else rng.choice(WHOLE_HOUR_ZONES)
     if chance(0.25):
         start = end = max(job.submit for job in jobs) // 3600 * 3600
     else:
@@ -167,16 +169,21 @@ def sreport(jobs: Sequence[Job]) -> str:
     spelled = pick("%Y-%m-%d %Y-%m-%dT%H:%M %m/%d/%y-%H:%M:%S") if start < end else "%Y-%m-%dT%H:%M"
     words = [f"{key}={datetime.fromtimestamp(time, ZoneInfo(zone)):{spelled}}" for key, time in [("start", start), ("End", end)]]
     words += rng.sample(conditions, min(len(conditions), rng.randint(0, 2)))
+    if name.startswith("job") and "Wckey" not in name and len(words) == 2 and end - start > 2 * DAY:
+        words.append("grouping=individual")
     if chance(0.4):
         chosen = rng.sample(columns, rng.randint(1, len(columns)))
         words.append("format=" + ",".join(column + pick("%4 %-22 %30") * chance(0.2) for column in chosen))
-    resources = pick("cpu mem billing gres/gpu") if name.startswith("job") else some("cpu mem billing gres/gpu ALL".split())
+    resources = "cpu," * name.startswith("user") + some(["mem", "billing", "gres/gpu", "cpu" if is_whole else "ALL"])
+    resources = pick("cpu mem billing gres/gpu") if name.startswith("job") else resources
     extras = [
-        (0.6, ["-t", pick("seconds hours Minutes percent secper minper HourPer")]), (0.4, option("T", "tres", resources)),
+        (0.6, ["-t", pick("seconds hours Minutes" + " percent secper minper HourPer" * ("ALL" not in resources))]),
+        (0.4, option("T", "tres", resources)),
         (0.2, ["-n"]), (0.3, [pick("-p -P")]), (0.1, ["-s", "name"]), (0.1, ["-a"]),
     ]
     options = [word for share, extra in extras if chance(share) for word in extra]
-    return f"TZ={zone} " + shlex.join(["sreport", *options, *name.split(), *words])
+    evened = " | sort" if "QOS" in name else ""
+    return f"TZ={zone} " + shlex.join(["sreport", *options, *name.split(), *words]) + evened
 
 
 def main() -> None:

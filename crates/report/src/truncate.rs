@@ -12,13 +12,9 @@ pub struct Cut {
 }
 
 impl Cut {
-    fn end_of(self, job: &Job) -> Timestamp {
-        job.progress.end.unwrap_or(job.progress.counted_until(self.now)).min(self.window.end).min(self.now)
-    }
-
     /// What never started is taken to start as it ends. What starts after the window ends before it starts.
-    fn part(self, job: &Job, progress: Progress) -> Window {
-        let end = progress.end.map_or(self.end_of(job), |end| end.min(self.window.end).min(self.now));
+    fn part(self, progress: Progress) -> Window {
+        let end = progress.end.unwrap_or(progress.counted_until(self.now)).min(self.window.end).min(self.now);
         Window { start: progress.start.map_or(end, |start| start.max(self.window.start)), end }
     }
 
@@ -27,7 +23,7 @@ impl Cut {
         if progress.start.is_none() && progress.elapsed.is_some() {
             return progress;
         }
-        let part = self.part(job, progress);
+        let part = self.part(progress);
         let suspended = match self.view {
             View::Repaired => Tenure::new(job, self.now).suspended(part),
             View::AsRecorded => as_recorded(part),
@@ -44,16 +40,11 @@ impl Cut {
 
     pub fn step(self, job: &Job, step: Progress) -> Progress {
         if self.view == View::AsRecorded && self.window.start.0 == 0 {
-            // With no start time Slurm cuts no step, but gives one that has not ended its job's end.
-
-            return Progress {
-                elapsed: Some(step.elapsed(self.now)),
-                end: step.end.or(Some(self.end_of(job))),
-                ..step
-            };
+            // With no start time, Slurm cuts no step.
+            return step;
         }
         // It takes all of a step's suspensions off whatever part is shown.
         let cut = self.cut(job, step, |_| step.time_suspended(self.now));
-        if cut.start > cut.end { Progress { start: None, end: Some(self.end_of(job)), ..cut } } else { cut }
+        if cut.start > cut.end { Progress { start: None, end: None, ..cut } } else { cut }
     }
 }

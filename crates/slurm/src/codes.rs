@@ -43,19 +43,21 @@ pub fn parse_flags(names: &[Text]) -> Result<Flags, Invalid> {
     Ok(if bits == 0 { Flags::None } else { Flags::AnyOf(bits) })
 }
 
-const REASONS_IN_24_11: usize = 221;
-
-/// Why a job may wait. The file has one name a line, from code 0 up, as sacct prints them.
+/// Why a job may wait. The file has one name a line, from code 0 up, as sacct 24.11 prints them.
 pub fn reasons(dialect: Dialect) -> impl Iterator<Item = &'static str> {
-    include_str!("reasons.txt").lines().take(if dialect == Dialect::V2411 { REASONS_IN_24_11 } else { usize::MAX })
+    // One code was given a new meaning.
+    let renamed =
+        move |name| if (name, dialect) == ("FrontEndDown", Dialect::V2605) { "NvidiaImexChannels" } else { name };
+    include_str!("reasons.txt").lines().map(renamed)
 }
 
-pub fn reason(code: u64) -> &'static str {
-    reasons(Dialect::V2605).nth(code as usize).unwrap_or("InvalidReason")
+pub fn reason(code: u64, dialect: Dialect) -> &'static str {
+    reasons(dialect).nth(code as usize).unwrap_or("InvalidReason")
 }
 
 pub fn parse_reason(name: &str) -> Result<u64, Invalid> {
-    let code = reasons(Dialect::V2605).position(|known| known.eq_ignore_ascii_case(name));
+    let find = |dialect| reasons(dialect).position(|known| known.eq_ignore_ascii_case(name));
+    let code = find(Dialect::V2411).or_else(|| find(Dialect::V2605));
     code.map(|code| code as u64).ok_or_else(|| Invalid::new(name, "a reason that --helpreason lists"))
 }
 

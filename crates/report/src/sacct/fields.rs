@@ -116,7 +116,7 @@ pub static FIELDS: &[Field] = &[
         |row| row.or_default(row.job_only()?.qos.known().map(Value::Text), Value::Text("Unknown"))),
     field("QOSRAW", 6, NOTES, "Id of the QOS", |row| row.note(Note::QosId)),
     field("QOSREQ", 10, NOTES, "QOS asked for", |row| row.note(Note::RequestedQos)),
-    field("Reason", 22, NOTES, "Why it last waited", |row| with_number(row.note(Note::Reason), |code| Value::Text(codes::reason(code)))),
+    field("Reason", 22, NOTES, "Why it last waited", |row| with_number(row.note(Note::Reason), |code| Value::Text(codes::reason(code, row.listing.dialect)))),
     field("ReqCPUFreq", 10, JOB, "The same as ReqCPUFreqMax",
         |row| row.or_default(row.coded(Note::MaximumFrequency, codes::write_frequency), Value::Text("Unknown"))),
     field("ReqCPUFreqGov", 13, JOB, "Frequency governor asked for",

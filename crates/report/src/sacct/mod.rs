@@ -6,11 +6,13 @@ mod fields;
 pub mod format;
 mod row;
 
+mod scripts;
 mod value;
 
 pub use columns::Columns;
 pub use fields::{FIELDS, Field, OWN_FIELDS};
 use row::Row;
+pub use scripts::Scripts;
 use sledger_model::{Finding, Query, Record, Source, Step};
 use sledger_slurm::version::Dialect;
 pub use value::Style;
@@ -33,6 +35,8 @@ pub struct Listing<'a> {
     pub expand_patterns: bool,
     /// A uid is the one that the user's name has on this machine.
     pub local_uids: bool,
+    /// Set if the jobs' scripts are to be shown.
+    pub scripts: Option<&'a Scripts>,
 }
 
 impl Listing<'_> {

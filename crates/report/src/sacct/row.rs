@@ -266,7 +266,9 @@ impl<'a> Row<'a> {
     }
 
     pub(super) fn end(&self) -> Cell<'a> {
-        Some(self.progress.end.map_or(UNKNOWN, Value::Time))
+        // -T gives every job an end, and Slurm prints that for a step that has none.
+        let of_job = || self.listing.truncate.then(|| self.listing.row(self.record, None).progress.end)?;
+        Some(self.progress.end.or_else(of_job).map_or(UNKNOWN, Value::Time))
     }
 
     pub(super) fn time_limit(&self, show: fn(Seconds) -> Value<'a>) -> Cell<'a> {

@@ -70,8 +70,10 @@ struct Reserved<'a> {
 
 #[derive(Default)]
 struct Hour<'a> {
-    /// From the first of the cluster's registrations in it to the end of the last, and what that one had.
-    registered: Option<(Window, &'a Resources)>,
+    /// From the start of the cluster's first registration in it to the end of the last.
+    registered: Option<Window>,
+    /// What each of them listed.
+    registrations: Vec<&'a Resources>,
     had: Held,
     load: Load,
     down: Held,
@@ -87,21 +89,20 @@ fn capacity(resources: &Resources, window: Window) -> Held {
 }
 
 impl Hour<'_> {
-    fn lists(&self, resource: &str) -> bool {
-        let listed = |(_, had): (_, &Resources)| tres::counts(had).any(|(name, _)| name == resource);
-        resource != Held::NODE && self.registered.is_some_and(listed)
+    fn count(&self, resource: &str) -> Option<u64> {
+        let mut listed = self.registrations.iter().rev().flat_map(|resources| tres::counts(resources));
+        listed.find(|(name, _)| *name == resource && *name != Held::NODE).map(|(_, count)| count)
     }
 
     /// None if the cluster has no such resource. Each claim gets what those before it have left.
     fn shares(&self, resource: &str) -> Option<Shares> {
-        self.registered?;
+        self.count(resource)?;
         let [had, allocated, down, planned_down] =
             [&self.had, &self.load.held, &self.down, &self.planned_down].map(|held| held.get(resource));
         let waited = if resource == Held::CPU { self.load.waited } else { 0 };
         if had == 0 {
             let over = [allocated, down, planned_down].into_iter().fold(waited, u64::saturating_add);
-            let is_known = self.lists(resource) || down > 0 || planned_down > 0;
-            return is_known.then_some(Shares { allocated, down, planned_down, idle: 0, planned: 0, over });
+            return Some(Shares { allocated, down, planned_down, idle: 0, planned: 0, over });
         }
         let mut idle = had;
         let [allocated, down, planned_down, planned] = [allocated, down, planned_down, waited].map(|claim| {
@@ -114,7 +115,7 @@ impl Hour<'_> {
 
     /// Such an hour's jobs must be looked at one by one.
     fn is_irregular(&self, window: Window) -> bool {
-        self.registered.is_some_and(|(span, _)| span != window || !self.outages.is_empty())
+        self.registered.is_some_and(|span| span != window || !self.outages.is_empty())
     }
 }
 
@@ -161,7 +162,7 @@ impl<'a> Capacity<'a> {
     /// Calls `each` with every hour that a window touches, and the window's part of it.
     fn each_hour(&mut self, window: Window, mut each: impl FnMut(&mut Hour<'a>, Window)) {
         let window = window.within(self.run.counted());
-        for hour in window.periods(self.run.request.window.start, HOUR) {
+        for hour in window.periods(self.run.window.start, HOUR) {
             each(self.hours.entry(hour.start).or_default(), window.within(hour));
         }
     }
@@ -175,15 +176,17 @@ impl<'a> Capacity<'a> {
             }
             Fact::Event { state, .. } if NodeState(*state).is_in_maintenance() => {}
             Fact::Event { node, resources, state: 0, .. } if node.is_empty() => {
-                hour.registered =
-                    Some((Window { end: part.end, ..hour.registered.map_or(part, |(span, _)| span) }, resources));
+                hour.registered = Some(Window { end: part.end, ..hour.registered.unwrap_or(part) });
+                hour.registrations.push(resources);
                 hour.had.add(&capacity(resources, part));
             }
             Fact::Event { node, resources, .. } if node.is_empty() => {
                 hour.outages.push((part, Remainder { whole: capacity(resources, part), ..Remainder::default() }));
             }
             Fact::Event { node, resources, state, .. } => {
-                let Some((span, whole_cluster)) = hour.registered else { return };
+                let Some((span, whole_cluster)) = hour.registered.zip(hour.registrations.last().copied()) else {
+                    return;
+                };
                 let mut unreserved = part.within(span).length();
                 for reserved in &mut hour.reserved {
                     let Fact::Reservation { nodes, flags, .. } = reserved.fact else { continue };
@@ -218,7 +221,7 @@ impl<'a> Capacity<'a> {
         for (start, hour) in &mut self.hours {
             let window = Window { start: *start, end: *start + HOUR };
             loads.range(window.start..window.end).for_each(|(_, load)| hour.load.change(load, Sign::Plus));
-            let Some((span, _)) = hour.registered.filter(|_| hour.is_irregular(window)) else { continue };
+            let Some(span) = hour.registered.filter(|_| hour.is_irregular(window)) else { continue };
             hour.load.waited = 0;
             let query = Query { parts: Parts { notes: true, ..Parts::default() }, ..run.jobs_in(cluster, window) };
             history.each_job(&query, &mut |Record { job, notes, .. }| {
@@ -254,8 +257,7 @@ impl<'a> Capacity<'a> {
                         let seconds = reserved.window.within(tenure.running()).length();
                         let held = Held::of(&job.allocated, seconds);
                         if flags & RESERVED_IGNORING_JOBS != 0 {
-                            let waited =
-                                hour.registered.map_or(0, |(span, _)| tenure.waited(span.within(reserved.window)));
+                            let waited = hour.registered.map_or(0, |span| tenure.waited(span.within(reserved.window)));
                             hour.load.change(&Load { held: held.clone(), waited }, Sign::Plus);
                         }
                         // Slurm takes any job to fill the whole reservation.
@@ -280,10 +282,7 @@ impl<'a> Capacity<'a> {
 
     /// How many the cluster had in each hour.
     pub fn counts(&self, resource: &str) -> impl Iterator<Item = (Timestamp, u64)> {
-        self.hours.iter().filter(|(_, hour)| hour.shares(resource).is_some()).map(|(start, hour)| {
-            let had = hour.registered.map(|(_, had)| Held::of(&Resources { nodes: None, ..had.clone() }, Seconds(1)));
-            (*start, had.map_or(0, |had| had.get(resource)))
-        })
+        self.hours.iter().filter_map(|(start, hour)| Some((*start, hour.count(resource)?)))
     }
 
     /// What reservations held and their jobs did not use, divided evenly among the associations that could have.
@@ -316,7 +315,7 @@ fn flags(reservation: &Fact) -> u64 {
 
 impl Run<'_> {
     pub(super) fn events_and_reservations(&self, history: &mut dyn History) -> Result<Vec<SiteRecord>> {
-        let window = Some(self.request.window);
+        let window = Some(self.window);
         Ok([history.site("event", window)?, history.site("reservation", window)?].concat())
     }
 }

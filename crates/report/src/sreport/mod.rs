@@ -10,7 +10,7 @@ mod sizes;
 mod usage;
 mod utilization;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 pub use output::Unit;
 use request::Report;
 pub use request::Request;
@@ -47,6 +47,7 @@ pub struct Settings {
 struct Run<'a> {
     settings: &'a Settings,
     request: &'a Request,
+    window: Window,
     /// In order of name.
     clusters: &'a [Text],
     resources: Vec<Text>,
@@ -55,7 +56,8 @@ struct Run<'a> {
 impl Settings {
     pub fn report(&self, request: &Request, clusters: &[Text], history: &mut dyn History) -> Result<Vec<u8>> {
         let resources = self.resources(request.report, history)?;
-        let run = Run { settings: self, request, clusters, resources };
+        let window = request.window(&self.clock, self.dialect).context("the dates are outside the calendar")?;
+        let run = Run { settings: self, request, window, clusters, resources };
         match request.report {
             Report::Utilization => run.utilization(history),
             Report::Reservations => run.reservations(history),
@@ -73,7 +75,7 @@ impl Run<'_> {
     /// The part of the window that is counted. Slurm takes the present hour to be over.
     fn counted(&self) -> Window {
         let until = if self.is_as_recorded() { Timestamp::MAX } else { self.settings.clock.now };
-        self.request.window.within(Window { end: until, ..Window::default() })
+        self.window.within(Window { end: until, ..Window::default() })
     }
 
     /// How far to count a job that has not ended.

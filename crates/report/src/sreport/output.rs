@@ -127,7 +127,7 @@ impl Run<'_> {
     pub(super) fn begin(&self, title: &str, lines: &str, columns: &[Column]) -> Vec<u8> {
         let mut out = Vec::new();
         if self.settings.table.has_header {
-            let (window, rule) = (self.request.window, "-".repeat(80));
+            let (window, rule) = (self.window, "-".repeat(80));
             let (start, last) = (self.time(window.start).0, self.time(Timestamp(window.end.0 - 1)).0);
             let length = match self.request.report {
                 Report::Utilization | Report::Reservations => String::new(),

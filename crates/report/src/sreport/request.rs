@@ -1,10 +1,12 @@
 //! A report's name and its conditions: `cluster utilization start=2026-06-01`.
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::civil::DateTime;
+use jiff::SignedDuration;
+use jiff::civil::Date;
 use sledger_model::hostlist::Hosts;
 use sledger_model::{Query, Seconds, Text, Timestamp, User, Window};
 use sledger_slurm::moment::Clock;
+use sledger_slurm::version::Dialect;
 use sledger_slurm::{codes, job_id, lists};
 
 use crate::people;
@@ -110,7 +112,8 @@ impl Report {
 
 pub struct Request {
     pub(super) report: Report,
-    pub(super) window: Window,
+    start: Option<Timestamp>,
+    end: Option<Timestamp>,
     /// The conditions that a query can hold. Its window is not set.
     pub filter: Query,
     pub(super) format: Vec<Text>,
@@ -128,29 +131,29 @@ impl Request {
             bail!("name a report, such as: cluster utilization");
         };
         let report = Report::parse(family, name)?;
-        let (window, filter) = Default::default();
+        let (start, end, filter) = Default::default();
         let (format, grouping, switches) = Default::default();
         let mut request =
-            Self { report, window, filter, format, grouping, switches, top_count: Some(10), reservation_flags: 0 };
+            Self { report, start, end, filter, format, grouping, switches, top_count: Some(10), reservation_flags: 0 };
         let [switches, keys] = report.vocabulary();
         let find = |typed, known: &[(&'static str, usize)]| {
             known.iter().find(|(name, least)| abbreviates(typed, name, *least)).map(|(name, _)| *name)
         };
-        let (mut start, mut end, mut jobs) = (None, None, Vec::new());
+        let mut jobs = Vec::new();
         for word in conditions {
             let (key, value) = match word.split_once('=') {
                 Some((key, value)) => (find(key, keys), value.strip_prefix('=').unwrap_or(value)),
                 None => (find(word, &[("all_clusters", 1)]).or(find(word, switches)).or(Some(keys[0].0)), &**word),
             };
             match key.with_context(|| format!("unknown condition: {word}"))? {
-                "start" => start = Some(clock.parse(value)?),
-                "end" => end = Some(clock.parse(value)?.min(clock.now)),
+                "start" => request.start = Some(clock.parse(value)?),
+                "end" => request.end = Some(clock.parse(value)?.min(clock.now)),
                 "jobs" => jobs.extend(lists::split(value)),
                 key => request.set(key, value).with_context(|| word.clone())?,
             }
         }
         request.filter.jobs = jobs.iter().map(|job| job_id::parse_selector(job)).collect::<Result<_, _>>()?;
-        request.window = whole_hours(start, end, clock).context("the dates are outside the calendar")?;
+
         Ok(request)
     }
 
@@ -188,17 +191,18 @@ impl Request {
         let is_it = |user: &User| user.name.as_ref().is_some_and(|wanted| wanted.eq_ignore_ascii_case(name));
         self.filter.users.is_empty() || self.filter.users.iter().any(is_it)
     }
-}
 
-/// Each time goes to its nearest local hour. The default is yesterday, and the least is one hour.
-fn whole_hours(start: Option<Timestamp>, end: Option<Timestamp>, clock: &Clock) -> Option<Window> {
-    let today = clock.local(clock.now).date();
-    let nearest_hour = |time: Timestamp| {
-        // Half a minute rounds up, and so does half an hour.
-        let later = clock.local(time).checked_add(jiff::SignedDuration::from_secs(30 * 60 + 30)).ok()?;
-        later.with().minute(0).second(0).build().ok()
-    };
-    let start = clock.at(start.map_or(today.yesterday().ok().map(DateTime::from), nearest_hour)?)?;
-    let end = clock.at(end.map_or(Some(today.into()), nearest_hour)?)?;
-    Some(Window { start, end: end.max(start + Seconds(3600)) })
+    /// In whole local hours, and at least one. The default is yesterday.
+    pub(super) fn window(&self, clock: &Clock, dialect: Dialect) -> Option<Window> {
+        // Seconds to add before cutting to the hour. 24.11 rounds to the minute and then to the hour, 26.05 outwards.
+        let (for_start, for_end) = if dialect == Dialect::V2411 { (1830, 1830) } else { (0, 3599) };
+        let hour = |time: Option<Timestamp>, added, default: Date| {
+            let Some(time) = time else { return clock.at(default.into()) };
+            let later = clock.local(time).checked_add(SignedDuration::from_secs(added)).ok()?;
+            clock.at(later.with().minute(0).second(0).build().ok()?)
+        };
+        let today = clock.local(clock.now).date();
+        let start = hour(self.start, for_start, today.yesterday().ok()?)?;
+        Some(Window { start, end: hour(self.end, for_end, today)?.max(start + Seconds(3600)) })
+    }
 }

@@ -13,7 +13,7 @@ impl Run<'_> {
         let columns = self.columns("cluster,name,start,end,tresname,allocated,idle")?;
         let mut out = self.begin("Reservation Utilization", &self.usage_line(), &columns);
         let (request, unit) = (self.request, self.settings.unit);
-        let mut site = history.site("reservation", Some(request.window))?;
+        let mut site = history.site("reservation", Some(self.window))?;
         site.sort_by_cached_key(|record| match &record.fact {
             Fact::Reservation { start, name, .. } => Some((record.cluster.clone(), *start, name.to_lowercase())),
             _ => None,

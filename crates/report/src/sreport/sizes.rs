@@ -114,7 +114,7 @@ impl Run<'_> {
     }
 
     fn tallies(&self, cluster: &Text, history: &mut dyn History) -> Result<HashMap<Payer, BySize>> {
-        let (window, now, view) = (self.request.window, self.settings.clock.now, self.settings.view);
+        let (window, now, view) = (self.window, self.settings.clock.now, self.settings.view);
         let filter = self.request.filter.clone();
         let query = Query {
             window,

@@ -8,7 +8,7 @@ use sledger_model::{Fact, Held, Payer, SiteRecord, Text, is_named};
 use sledger_slurm::version::Dialect;
 
 use super::accounts::Accounts;
-use super::capacity::Capacity;
+use super::capacity::{Capacity, Shares};
 use super::fields::{Column, Field};
 use super::output::Cell;
 use super::request::Usage;
@@ -33,7 +33,6 @@ struct Part<'a> {
     cluster: &'a Text,
     lines: Vec<Line>,
     whole: HashMap<&'a str, u64>,
-    joules: u64,
 }
 
 /// What the lines of one cluster are made from.
@@ -65,13 +64,17 @@ impl Usage {
 impl Run<'_> {
     pub(super) fn usage(&self, kind: Usage, history: &mut dyn History) -> Result<Vec<u8>> {
         let (title, names) = kind.heading();
+        let mut parts = self.parts(kind, history)?;
+        let has_partitions = parts.iter().flat_map(|part| &part.lines).any(|line| !line.partition.is_empty());
         let figures = match self.settings.resources {
             Some(_) => "tresname,used",
+            None if kind == Usage::Top && has_partitions && self.settings.dialect == Dialect::V2605 => {
+                "partition,used,energy"
+            }
             None if kind.is_by_wckey() => "used",
             None => "used,energy",
         };
         let mut columns = self.columns(&format!("{names},{figures}"))?;
-        let mut parts = self.parts(kind, history)?;
         self.set_widths(&mut columns, &parts);
         let count = self.request.top_count.map_or("ALL".to_owned(), |count| count.to_string());
         let title = if kind == Usage::Top { format!("Top {count} {title}") } else { title.to_owned() };
@@ -104,14 +107,16 @@ impl Run<'_> {
             }
             Field::Resource => Cell::text(resource),
             Field::Used => self.settings.unit.amount(line.held.get(resource), part.whole.get(&**resource).copied()),
-            Field::Energy if kind != Usage::WckeyByUser => self.energy(line.held.get(Held::ENERGY), part.joules),
+            Field::Energy if kind != Usage::WckeyByUser => {
+                self.energy(line.held.get(Held::ENERGY), part.whole[Held::ENERGY])
+            }
             _ => Cell::BLANK,
         }
     }
 
     fn parts<'a>(&'a self, kind: Usage, history: &mut dyn History) -> Result<Vec<Part<'a>>> {
         let events = self.events_and_reservations(history)?;
-        let totals = history.totals(self.request.window, false, &|job| self.until(job))?;
+        let totals = history.totals(self.window, false, &|job| self.until(job))?;
         let kinds: &[_] = if kind.is_by_wckey() { &["wckey"] } else { &["association", "qos"] };
         let site = kinds.iter().map(|kind| history.site(kind, None)).collect::<Result<Vec<_>>>()?.concat();
         let mut parts = Vec::new();
@@ -119,9 +124,12 @@ impl Run<'_> {
             let capacity = Capacity::new(self, cluster, &events, None, history)?;
             let payers: Vec<_> = totals.payers.iter().filter(|(payer, _)| payer.cluster == *cluster).collect();
             let joules = payers.iter().map(|(_, held)| held.get(Held::ENERGY)).fold(0, u64::saturating_add);
-            let whole = |resource: &'a Text| match &**resource {
-                Held::ENERGY => Some((&**resource, joules)),
-                name => capacity.is_known().then(|| (name, capacity.shares(name).unwrap_or_default().reported())),
+            let whole = |resource: &'a str| match resource {
+                Held::ENERGY => Some((resource, joules)),
+                name => {
+                    let none = (self.is_as_recorded() && capacity.is_known()).then(Shares::default);
+                    Some((name, capacity.shares(name).or(none)?.reported()))
+                }
             };
             let sources = Sources { cluster, payers, unused: capacity.unused_by_association(), site: &site };
             let mut lines =
@@ -129,7 +137,8 @@ impl Run<'_> {
             if matches!(kind, Usage::UserByAccount | Usage::UserByWckey | Usage::Top) {
                 self.sort_users(&mut lines, Held::CPU);
             }
-            parts.push(Part { cluster, lines, whole: self.resources.iter().filter_map(whole).collect(), joules });
+            let resources = self.resources.iter().map(|name| &**name).chain([Held::CPU, Held::ENERGY]);
+            parts.push(Part { cluster, lines, whole: resources.filter_map(whole).collect() });
         }
         Ok(parts)
     }
@@ -139,9 +148,12 @@ impl Run<'_> {
         lines.sort_by_cached_key(|line| (Reverse(used(line)), line.user.clone()));
     }
 
-    /// Slurm looks only at each cluster's first line, and at its CPUs if there is a column for energy.
+    /// Slurm looks only at each cluster's first line or else its whole, and at its CPUs if there is a column for energy.
     fn set_widths(&self, columns: &mut [Column], parts: &[Part]) {
-        let most = |resource: &str| parts.iter().filter_map(|part| Some(part.lines.first()?.held.get(resource))).max();
+        let first = |part: &Part, resource: &str| {
+            part.lines.first().map(|line| line.held.get(resource)).or(part.whole.get(resource).copied())
+        };
+        let most = |resource: &str| parts.iter().filter_map(|part| first(part, resource)).max();
         let mut last = |field, figure: Option<u64>| {
             let column = columns.iter_mut().rfind(|column| column.field == field);
             column.map(|column| column.width = self.width_for(figure.unwrap_or(0))).is_some()
@@ -237,6 +249,14 @@ impl Run<'_> {
         };
         let mut places = accounts.in_tree_order(sources.cluster, is_wanted);
         places.retain(|place| charged.contains_key(place) && (by_account || !accounts.all[*place].user.is_empty()));
+        if by_account && self.settings.dialect == Dialect::V2605 {
+            // A user's line stands for those of their partitions.
+            let is_covered = |place: &usize| {
+                let above = accounts.upwards(*place).nth(1).map(|above| &accounts.all[above]);
+                above.is_some_and(|above| !above.user.is_empty())
+            };
+            places.retain(|place| !is_covered(place));
+        }
         if kind == Usage::Top && request.has("group") {
             places.sort_by_cached_key(|place| accounts.lineage(*place));
         }

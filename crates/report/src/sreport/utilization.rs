@@ -39,7 +39,7 @@ impl Run<'_> {
         let name = if self.settings.resources.is_some() { "tresname," } else { "" };
         let mut columns = self.columns(&format!("cluster,{name}allocated,down,{third},idle,reserved,reported"))?;
         let site = self.events_and_reservations(history)?;
-        let totals = history.totals(self.request.window, true, &|job| self.until(job))?;
+        let totals = history.totals(self.window, true, &|job| self.until(job))?;
         let mut lines = Vec::new();
         for cluster in self.clusters {
             let none = BTreeMap::new();
@@ -79,7 +79,7 @@ impl Run<'_> {
 
     /// The mean of the most that each month had, or each day or hour if the window is not made of months.
     fn usual_count(&self, hourly: impl Iterator<Item = (Timestamp, u64)>) -> u64 {
-        let (window, clock) = (self.request.window, &self.settings.clock);
+        let (window, clock) = (self.window, &self.settings.clock);
         let ends = [window.start, window.end].map(|time| clock.local(time));
         let by_day = ends.iter().all(|end| end.hour() == 0) && window.length().0 >= 86_400 && window.end <= clock.now;
         let by_month = by_day && ends.iter().all(|end| end.day() == 1);

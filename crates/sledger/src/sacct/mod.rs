@@ -3,17 +3,18 @@
 mod options;
 mod query;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Result, bail, ensure};
 pub use options::Arguments;
 use sledger_ledger::Ledger;
-use sledger_model::{Fact, Note, NoteValue, Parts, Query, State};
+use sledger_model::{Note, Parts, Query, State};
 use sledger_report::sacct::document::{self, Call, Document, Syntax};
-use sledger_report::sacct::{Columns, Listing, Style, format};
+use sledger_report::sacct::{Columns, Listing, Scripts, Style, format};
 use sledger_report::table::{Layout, Table};
-use sledger_report::{View, people, printable};
+use sledger_report::{View, people};
 use sledger_slurm::size::Scaling;
 use sledger_slurm::version::{Dialect, Version};
 use sledger_slurm::{codes, job_id, state};
@@ -45,7 +46,9 @@ impl Arguments {
             let [start, end] = [query.window.start, query.window.end].map(|time| style.clock.local(time));
             sledger_agent::say(format_args!("jobs from {start} to {end} in {}", ledger.path().display()));
         }
+        let scripts = self.batch_script.then(|| scripts(&query, &mut ledger)).transpose()?;
         let listing = Listing {
+            scripts: scripts.as_ref(),
             query: &query,
             style,
             view,
@@ -58,7 +61,9 @@ impl Arguments {
         };
         match syntax {
             Some(syntax) => write_document(&listing, syntax, version, &call(words, &site), &mut ledger),
-            None if self.batch_script => self.write_scripts(&query, &mut ledger),
+            None if let Some(scripts) = &scripts => ledger
+                .jobs(&query)
+                .try_for_each(|record| Ok(scripts.write(&record?, &columns.table, &mut io::stdout())?)),
             None => write_in_order(ledger.pages(&query), &columns.header(), "", |page, out| {
                 let mut write = columns.writer(&listing, out);
                 page.each(|record| Ok(write(record)?))
@@ -128,32 +133,16 @@ impl Arguments {
         let table = Table { layout, has_header: !self.noheader, to_terminal: io::stdout().is_terminal() };
         Ok(Columns { columns: format::parse(&fields, dialect)?, table })
     }
+}
 
-    fn write_scripts(&self, query: &Query, ledger: &mut Ledger) -> Result<()> {
-        let script = |record: sledger_model::Record| {
-            (sledger_report::job::id(&record.job), record.job.cluster, record.notes.get(Note::Script).cloned())
-        };
-        let jobs = ledger.jobs(query).map(|record| record.map(script)).collect::<Result<Vec<_>, _>>()?;
-        let mut out = io::stdout().lock();
-        for (id, cluster, script) in jobs {
-            let text = match script {
-                Some(NoteValue::Number(id)) => match ledger.site_record("script", &cluster, &id.to_string())? {
-                    Some(sledger_model::SiteRecord { fact: Fact::Script { text, .. }, .. }) => Some(text),
-                    _ => None,
-                },
-                Some(NoteValue::Text(text)) => Some(text),
-                None => None,
-            };
-            if !self.noheader {
-                writeln!(out, "Batch Script for {id}\n{}", "-".repeat(80))?;
-            }
-            for piece in text.as_deref().unwrap_or("NONE\n").split_inclusive(['\n', '\t']) {
-                let (words, space) = piece.split_at(piece.trim_end_matches(['\n', '\t']).len());
-                write!(out, "{}{space}", if out.is_terminal() { printable(words) } else { words.into() })?;
-            }
-        }
-        Ok(out.flush()?)
+fn scripts(query: &Query, ledger: &mut Ledger) -> Result<Scripts> {
+    let mut wanted = BTreeSet::new();
+    for record in ledger.jobs(query) {
+        let record = record?;
+        wanted.extend(record.notes.number(Note::Script).map(|id| (record.job.cluster, id)));
     }
+    let stored = wanted.iter().map(|(cluster, id)| ledger.site_record("script", cluster, &id.to_string()));
+    Ok(stored.filter_map(Result::transpose).collect::<Result<_, _>>()?)
 }
 
 fn call(words: &[OsString], site: &Site) -> Call {

@@ -136,7 +136,7 @@ impl Document {
                 out.note("requested", row, Note::RequestedReservation);
             }
         });
-        out.text("script", "");
+        out.text("script", row.listing.scripts.and_then(|scripts| scripts.of(row.record)).unwrap_or_default());
         if is_new {
             out.counted("segment_size", row, Note::SegmentSize);
             write_sluid(out, "original_sluid", row, Note::OriginalSluid);
@@ -149,7 +149,7 @@ impl Document {
         out.note("stdin", row, Note::StandardInput);
         out.map("state", |out| {
             out.state("current", row);
-            let reason = || codes::reason(notes.number(Note::Reason).unwrap_or(0));
+            let reason = || codes::reason(notes.number(Note::Reason).unwrap_or(0), row.listing.dialect);
             out.text("reason", notes.text(Note::Reason).unwrap_or_else(reason));
         });
     }
