@@ -94,6 +94,7 @@ impl Used {
             record.findings.notable().map(|finding| format!("Note: {}.", finding.explanation())).collect();
         remarks.extend(
             uneven_tasks(record)
+                .filter(|ratio| *ratio >= 1.1)
                 .map(|ratio| format!("Note: the largest task needed {ratio:.2} times the memory of the average one.")),
         );
         if [cpu.map(|cpu| cpu.basis), peak.map(|peak| peak.basis)].contains(&Some(Basis::Sampled)) {

@@ -43,11 +43,13 @@ pub fn parse_flags(names: &[Text]) -> Result<Flags, Invalid> {
     Ok(if bits == 0 { Flags::None } else { Flags::AnyOf(bits) })
 }
 
-/// Why a job may wait. The file has one name a line, from code 0 up, as sacct 24.11 prints them.
+/// Why a job may wait. The file has one name a line, from code 0 up, as sacct 26.05 prints them.
 pub fn reasons(dialect: Dialect) -> impl Iterator<Item = &'static str> {
-    // One code was given a new meaning.
-    let renamed =
-        move |name| if (name, dialect) == ("FrontEndDown", Dialect::V2605) { "NvidiaImexChannels" } else { name };
+    let renamed = move |name| match (name, dialect) {
+        ("NvidiaImexChannels", Dialect::V2411) => "FrontEndDown",
+        ("InvalidReason", Dialect::V2411) => "InvaildReason",
+        _ => name,
+    };
     include_str!("reasons.txt").lines().map(renamed)
 }
 

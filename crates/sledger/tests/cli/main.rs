@@ -1,6 +1,7 @@
 //! The binary, as users call it. Ignored tests need root or a real Slurm, and `.ci/run` runs them.
 
 mod batch;
+mod differential;
 mod dumps;
 mod exactness;
 mod lab;

@@ -159,6 +159,12 @@ impl Writer {
                     self.push(if next == Some(' ') { "\\" } else { "" });
                 }
                 ('\'', "'") => self.push("''"),
+                // In single quotes one line break is a fold, so each run of them needs one more.
+                ('\n', "'") => {
+                    self.push(if previous == Some('\n') { "" } else { "\n" });
+                    line = self.out.len() + 1;
+                    self.new_line(if next == Some('\n') { 0 } else { self.indent + 2 });
+                }
                 ('"' | '\\', "\"") | (..' ' | '\x7f'.., _) => self.push(&yaml_escape(character)),
                 _ => self.out.push(character as u8),
             }
@@ -170,14 +176,15 @@ impl Writer {
 
 /// Nothing, where the text cannot be mistaken for YAML's own marks.
 fn yaml_quote(text: &str) -> &'static str {
-    if text.contains(|character| !(' '..='~').contains(&character)) {
+    if text.contains(|character| !matches!(character, ' '..='~' | '\n')) || text.contains(" \n") || text.contains("\n ")
+    {
         return "\"";
     }
     let has_marks = text.starts_with(|first| " #,[]{}&*!|>'\"%@`".contains(first))
         || text.ends_with([' ', ':'])
         || ["-", "?"].contains(&text)
         || ["---", "...", "- ", "? "].iter().any(|start| text.starts_with(start))
-        || [": ", " #"].iter().any(|mark| text.contains(mark));
+        || [": ", " #", "\n"].iter().any(|mark| text.contains(mark));
     if has_marks { "'" } else { "" }
 }
 
