@@ -111,6 +111,7 @@ struct Ingest<'a> {
     payers: PayerIds,
     rollup: Changes,
     last_key: i64,
+    highest_id: Option<u32>,
     some_lack_ids: bool,
     tally: Tally,
 }
@@ -122,11 +123,12 @@ impl<'a> Ingest<'a> {
         Ok(Self {
             transaction,
             put_job: transaction
-                .prepare("INSERT OR FAIL INTO job VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)")?,
+                .prepare("INSERT OR FAIL INTO job VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)")?,
             put_parts: PART_TABLES.iter().map(put_part).collect::<rusqlite::Result<_>>()?,
             payers: PayerIds::default(),
             rollup: Changes::default(),
             last_key: transaction.query_one("SELECT coalesce(max(key), -1) FROM job", [], |row| row.get(0))?,
+            highest_id: transaction.query_one("SELECT max(id) FROM job", [], |row| row.get(0))?,
             some_lack_ids: transaction.prepare("SELECT 1 FROM job WHERE id IS NULL")?.exists([])?,
             tally: Tally::default(),
         })
@@ -134,7 +136,10 @@ impl<'a> Ingest<'a> {
 
     fn store(&mut self, arriving: &Packed) -> Result<()> {
         self.some_lack_ids |= arriving.job.raw_id().is_none();
-        let mut runs = rows::runs(self.transaction, &arriving.job, self.some_lack_ids)?;
+        let is_first_run = !self.some_lack_ids && Some(arriving.job.id.0) > self.highest_id;
+        self.highest_id = self.highest_id.max(Some(arriving.job.id.0));
+        let mut runs =
+            if is_first_run { Vec::new() } else { rows::runs(self.transaction, &arriving.job, 0, self.some_lack_ids)? };
         let exactly = runs.iter().rposition(|(_, run)| run.submit.is_some() && run.submit == arriving.job.submit);
         let same_run = exactly.or_else(|| runs.iter().rposition(|(_, run)| run.is_same_run(&arriving.job)));
         let merged;
@@ -192,6 +197,7 @@ impl<'a> Ingest<'a> {
             superseded,
             key::mark(&job.name),
             key::host_mark(job),
+            job.nodes_allocated(),
             job.raw_id().map(|id| id.0),
             job.parent().map(|parent| parent.0),
             job.member().map(key::member),

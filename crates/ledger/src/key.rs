@@ -4,7 +4,7 @@
 
 use std::ops::RangeInclusive;
 
-use sledger_model::{Job, Member, Timestamp, folded};
+use sledger_model::{Job, Member, Timestamp, folded, hostlist};
 
 /// Room for half a billion jobs a second.
 const SLOT_BITS: u32 = 29;
@@ -18,6 +18,10 @@ pub fn of_second(time: Timestamp) -> RangeInclusive<i64> {
 
 pub fn second(key: i64) -> i64 {
     key >> SLOT_BITS
+}
+
+pub fn is_in_one_second(keys: &RangeInclusive<i64>) -> bool {
+    second(*keys.start()) == second(*keys.end())
 }
 
 /// The span of a job that has not ended, or whose times are out of order. It may belong to any window.
@@ -62,7 +66,7 @@ pub fn mark(name: &str) -> i64 {
     ((hash >> 16) as i16).into()
 }
 
-/// None for a job on several hosts.
+/// None unless the job is on one host.
 pub fn host_mark(job: &Job) -> Option<i64> {
-    (!job.nodes.contains(['[', ','])).then(|| mark(&job.nodes))
+    hostlist::is_one_host(&job.nodes).then(|| mark(&job.nodes))
 }

@@ -1,7 +1,6 @@
 //! The table of payers. Jobs and rollups refer to it by id.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use rusqlite::{OptionalExtension, Params, Transaction, params};
 use sledger_model::{Payer, Query, encode};
 

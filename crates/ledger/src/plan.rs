@@ -4,15 +4,15 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::RangeInclusive;
 
 use rusqlite::Transaction;
-use sledger_model::Query;
+use sledger_model::{Query, State, Text};
 
 use crate::database::{list, numbers};
 use crate::{Result, key, payer};
 
-/// The most keys to take from the index of payers at once.
+/// The most keys to take from an index at once.
 const MOST_KEYS: usize = 1 << 15;
 
-/// With more names than this, marks tell little.
+/// With more hosts than this, marks tell little.
 const MOST_MARKS: usize = 2000;
 
 pub struct Plan {
@@ -20,28 +20,47 @@ pub struct Plan {
     pub condition: String,
     /// The keys still to be read, ascending.
     ranges: VecDeque<RangeInclusive<i64>>,
-    /// Set if so few payers are wanted that their index is quicker than reading through a range.
-    by_payer: Option<PayerIndex>,
-}
-
-struct PayerIndex {
-    condition: String,
-    /// How wide a range to look up next.
+    /// What selects from an index so few keys that it is quicker than reading through a range.
+    index: Option<String>,
+    /// How wide a range to look up there next.
     stride: i64,
 }
 
 /// `+` keeps SQLite from choosing an index by itself, and then sorting.
 fn condition(query: &Query, payers: Option<&[i64]>) -> String {
-    let marks = |names: &mut dyn Iterator<Item = &sledger_model::Text>| list(names.map(|name| key::mark(name)));
-    let by_state = !query.states.is_empty() && query.states.iter().all(|state| state.is_final());
+    let marks = |names: &mut dyn Iterator<Item = &Text>| list(names.map(|name| key::mark(name)));
     let hosts = query.hosts.as_ref().filter(|hosts| hosts.iter().len() <= MOST_MARKS);
     let conditions = [
-        by_state.then(|| format!("state IN ({})", list(query.states.iter().map(|state| *state as i64)))),
+        final_states(query).map(|states| format!("(1 << state) & {}", states.fold(0, |bits, state| bits | 1 << state))),
+        query.node_count.as_ref().map(|nodes| format!("+nodes BETWEEN {} AND {}", nodes.start(), nodes.end())),
         Some(format!("+{}", payer::condition(payers))),
         (!query.names.is_empty()).then(|| format!("name_mark IN ({})", marks(&mut query.names.iter()))),
         hosts.map(|hosts| format!("(host_mark IS NULL OR host_mark IN ({}))", marks(&mut hosts.iter()))),
     ];
     conditions.into_iter().flatten().collect::<Vec<_>>().join(" AND ")
+}
+
+/// None unless the `state` column decides. That a job was pending or running in a window goes by its times.
+fn final_states(query: &Query) -> Option<impl Iterator<Item = i64>> {
+    let are_final = !query.states.is_empty() && query.states.iter().all(|state| state.is_final());
+    are_final.then(|| query.states.iter().map(|state| *state as i64))
+}
+
+fn index(transaction: &Transaction, query: &Query, payers: Option<&[i64]>) -> Result<Option<String>> {
+    if let Some(ids) = payers {
+        let all: i64 = transaction.query_one("SELECT coalesce(max(id), 0) FROM payer", [], |row| row.get(0))?;
+        if ids.len() as i64 <= all / 8 + 1 {
+            return Ok(Some(format!("job_by_payer WHERE {}", payer::condition(payers))));
+        }
+    }
+    let by_nodes =
+        query.node_count.as_ref().filter(|nodes| *nodes.start() > 1).map(|nodes| match nodes.size_hint().0 {
+            ..=64 => format!("job_by_nodes WHERE nodes > 1 AND nodes IN ({})", list(nodes.clone().map(i64::from))),
+            _ => format!("job_by_nodes WHERE nodes > 1 AND nodes BETWEEN {} AND {}", nodes.start(), nodes.end()),
+        });
+    // The states up to this one are too common to be in the index.
+    let by_state = final_states(query).filter(|_| query.states.iter().all(|state| *state as u8 > State::Failed as u8));
+    Ok(by_nodes.or(by_state.map(|states| format!("job_by_state WHERE state > 5 AND state IN ({})", list(states)))))
 }
 
 impl Plan {
@@ -56,7 +75,12 @@ impl Plan {
                     Some(member) => numbers(transaction, one, (id.0, key::member(member)))?,
                 });
             }
-            return Ok(Self { condition: condition(query, None), ranges: joined(single, None), by_payer: None });
+            return Ok(Self {
+                condition: condition(query, None),
+                ranges: joined(single, None),
+                index: None,
+                stride: 0,
+            });
         }
         let payers = payer::wanted(transaction, query)?;
         let paid_by = condition(&Query::default(), payers.as_deref());
@@ -71,13 +95,8 @@ impl Plan {
             let bounds = [span, *window.start(), *window.end(), start.0, start.0.saturating_add(key::reach(span))];
             single.extend(numbers(transaction, &reaching_in, bounds)?);
         }
-        let mut by_payer = None;
-        if let Some(ids) = &payers {
-            let all: i64 = transaction.query_one("SELECT coalesce(max(id), 0) FROM payer", [], |row| row.get(0))?;
-            let condition = payer::condition(Some(ids));
-            by_payer = (ids.len() as i64 <= all / 8 + 1).then_some(PayerIndex { condition, stride: i64::MAX });
-        }
-        Ok(Self { condition: condition(query, payers.as_deref()), ranges: joined(single, Some(window)), by_payer })
+        let (condition, index) = (condition(query, payers.as_deref()), index(transaction, query, payers.as_deref())?);
+        Ok(Self { condition, ranges: joined(single, Some(window)), index, stride: i64::MAX })
     }
 
     pub fn is_finished(&self) -> bool {
@@ -87,21 +106,20 @@ impl Plan {
     pub fn next_range(&mut self, transaction: &Transaction) -> Result<Option<RangeInclusive<i64>>> {
         while let Some(range) = self.ranges.pop_front() {
             let (first, last) = range.clone().into_inner();
-            let index = self.by_payer.as_mut().filter(|_| key::second(first) != key::second(last));
-            let Some(PayerIndex { condition, stride }) = index else { return Ok(Some(range)) };
-            let until = last.min(first.saturating_add(*stride) | key::LAST_SLOT);
-            let sql = format!(
-                "SELECT key FROM job INDEXED BY job_by_payer WHERE {condition} AND key BETWEEN ?1 AND ?2 LIMIT {MOST_KEYS}"
-            );
+            let Some(index) = self.index.as_ref().filter(|_| !key::is_in_one_second(&range)) else {
+                return Ok(Some(range));
+            };
+            let until = last.min(first.saturating_add(self.stride) | key::LAST_SLOT);
+            let sql = format!("SELECT key FROM job INDEXED BY {index} AND key BETWEEN ?1 AND ?2 LIMIT {MOST_KEYS}");
             let keys = numbers(transaction, &sql, [first, until])?;
             let is_too_many = keys.len() == MOST_KEYS;
-            if is_too_many && key::second(first) != key::second(until) {
-                *stride = (until - first) / 8;
+            if is_too_many && !key::is_in_one_second(&(first..=until)) {
+                self.stride = (until - first) / 8;
                 self.ranges.push_front(range);
                 continue;
             }
             if keys.len() < MOST_KEYS / 4 {
-                *stride = stride.saturating_mul(2).max(key::LAST_SLOT);
+                self.stride = self.stride.saturating_mul(2).max(key::LAST_SLOT);
             }
             if until < last {
                 self.ranges.push_front(until + 1..=last);

@@ -120,7 +120,7 @@ impl Page<'_> {
         if job.progress.state == Some(State::Resizing) {
             return Ok(false);
         }
-        for (later, run) in rows::runs(transaction, &job, true)?.iter().filter(|(other, _)| *other > key) {
+        for (later, run) in &rows::runs(transaction, &job, key + 1, true)? {
             let notes = self.query.reads_notes().then(|| rows::load(transaction, *later, NOTES)).transpose()?;
             if self.query.matches(run, &unpack_part(&notes.unwrap_or_default()[1])?) {
                 return Ok(true);
@@ -133,7 +133,8 @@ impl Page<'_> {
 struct Reader<'a> {
     query: &'a Query,
     plan: Plan,
-    sql: String,
+    /// For a few keys, and for many. SQLite builds a condition's lists anew each time, which only many repay.
+    sql: [String; 2],
     /// The keys left of a second with too many jobs for a page, the next one last.
     crowd: Vec<i64>,
 }
@@ -142,7 +143,8 @@ impl<'a> Reader<'a> {
     fn new(transaction: &Transaction, query: &'a Query) -> Result<Self> {
         let plan = Plan::new(transaction, query)?;
         let select = rows::select(Parts { notes: query.parts.notes || query.reads_notes(), ..query.parts });
-        let sql = format!("{select} WHERE key BETWEEN ?1 AND ?2 AND {} ORDER BY key", plan.condition);
+        let sql = ["true", &plan.condition]
+            .map(|condition| format!("{select} WHERE key BETWEEN ?1 AND ?2 AND {condition} ORDER BY key"));
         Ok(Self { query, plan, sql, crowd: Vec::new() })
     }
 
@@ -152,9 +154,9 @@ impl<'a> Reader<'a> {
 
     fn read_page(&mut self, transaction: &Transaction) -> Result<Page<'a>> {
         let mut page = Page { query: self.query, bytes: Vec::with_capacity(PAGE + PAGE / 4), rows: Vec::new() };
-        let mut statement = transaction.prepare_cached(&self.sql)?;
+        let mut for_few = transaction.prepare_cached(&self.sql[0])?;
         while let Some(key) = self.crowd.pop() {
-            if let Some(row) = statement.query([key, key])?.next()? {
+            if let Some(row) = for_few.query([key, key])?.next()? {
                 page.push(transaction, row)?;
             }
             if page.bytes.len() >= PAGE {
@@ -162,7 +164,9 @@ impl<'a> Reader<'a> {
             }
         }
         while let Some(range) = self.plan.next_range(transaction)? {
-            let mut rows = statement.query([range.start(), range.end()])?;
+            let mut for_many =
+                (!key::is_in_one_second(&range)).then(|| transaction.prepare_cached(&self.sql[1])).transpose()?;
+            let mut rows = for_many.as_mut().unwrap_or(&mut for_few).query([range.start(), range.end()])?;
             while let Some(row) = rows.next()? {
                 let key = row.get(rows::KEY)?;
                 let same_second = |(other, ..): &(i64, _, _)| key::second(*other) == key::second(key);

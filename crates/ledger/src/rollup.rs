@@ -3,12 +3,15 @@
 //! A window in any zone is its whole days of UTC, plus the hours at its two ends, which are summed from the jobs. So
 //! are the jobs that have not ended, and the few that lasted for months or whose times are out of order.
 
+use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, HashMap};
 
-use minicbor::{Decode, Encode};
+use foldhash::HashMap;
+
 use rusqlite::{Params, Transaction, params};
-use sledger_model::{Held, Job, Load, Payer, Query, Seconds, Sign, Tenure, Text, Timestamp, Totals, Window, encode};
+use sledger_model::{
+    Held, Job, Load, Payer, Query, Seconds, Sign, Sums, Tenure, Text, Timestamp, Totals, Window, encode,
+};
 
 use crate::database::blob;
 use crate::packed::unpack_job;
@@ -24,47 +27,52 @@ const LONGEST_SPAN: i64 = 10;
 /// An import holds no more days than this in memory.
 const MOST_DAYS: usize = 256;
 
-#[derive(Default, PartialEq, Encode, Decode)]
-struct Day {
-    #[n(0)]
-    payers: Vec<(i64, Held)>,
-    /// Each cluster's, period by period.
-    #[n(1)]
-    loads: BTreeMap<Text, Vec<Load>>,
-}
+/// The `loads` column: each cluster's, period by period.
+type Loads = BTreeMap<Text, Vec<Load>>;
 
-/// A day's sums while they change.
 #[derive(Default)]
-struct OpenDay {
+struct Day {
     payers: HashMap<i64, Held>,
-    loads: BTreeMap<Text, Vec<Load>>,
+    loads: Loads,
 }
 
-impl OpenDay {
-    fn close(mut self) -> Day {
-        let mut payers: Vec<_> = self.payers.into_iter().filter(|(_, held)| !held.is_empty()).collect();
-        payers.sort_unstable_by_key(|(id, _)| *id);
-        self.loads.retain(|_, loads| loads.iter().any(|load| *load != Load::default()));
-        Day { payers, loads: self.loads }
-    }
-}
-
-fn each_day(
-    transaction: &Transaction,
-    window: Window,
-    mut each: impl FnMut(Timestamp, Day) -> Result<()>,
-) -> Result<()> {
-    let mut statement = transaction.prepare_cached("SELECT day, body FROM rollup WHERE day >= ?1 AND day < ?2")?;
-    let mut rows = statement.query([window.start.0, window.end.0])?;
-    while let Some(row) = rows.next()? {
-        each(Timestamp(row.get(0)?), minicbor::decode(blob(row, 1)?)?)?;
+/// Adds the `payers` column of a row to `sums`.
+fn add_payers(sums: &mut HashMap<i64, Held>, column: &[u8]) -> Result<()> {
+    for entry in minicbor::Decoder::new(column).map_iter()? {
+        let (id, held) = entry?;
+        sums.entry(id).or_default().add(&held);
     }
     Ok(())
 }
 
+impl Day {
+    fn load(transaction: &Transaction, start: Timestamp) -> Result<Self> {
+        let mut day = Self::default();
+        let mut statement = transaction.prepare_cached("SELECT payers, loads FROM rollup WHERE day = ?1")?;
+        if let Some(row) = statement.query([start.0])?.next()? {
+            add_payers(&mut day.payers, blob(row, 0)?)?;
+            day.loads = minicbor::decode(blob(row, 1)?)?;
+        }
+        Ok(day)
+    }
+
+    /// The same sums always give the same bytes, and no sums give no row.
+    fn save(mut self, transaction: &Transaction, start: Timestamp) -> Result<()> {
+        let payers: BTreeMap<_, _> = self.payers.into_iter().filter(|(_, held)| !held.is_empty()).collect();
+        self.loads.retain(|_, loads| loads.iter().any(|load| *load != Load::default()));
+        if payers.is_empty() && self.loads.is_empty() {
+            transaction.prepare_cached("DELETE FROM rollup WHERE day = ?1")?.execute([start.0])?;
+            return Ok(());
+        }
+        let sql = "INSERT INTO rollup VALUES (?1, ?2, ?3) ON CONFLICT (day) DO UPDATE SET payers = ?2, loads = ?3";
+        transaction.prepare_cached(sql)?.execute(params![start.0, encode(&payers), encode(&self.loads)])?;
+        Ok(())
+    }
+}
+
 /// The days that one transaction changes.
 #[derive(Default)]
-pub struct Changes(BTreeMap<Timestamp, OpenDay>);
+pub struct Changes(BTreeMap<Timestamp, Day>);
 
 impl Changes {
     pub fn count(&mut self, transaction: &Transaction, job: &Job, id: i64, payer: &Payer, sign: Sign) -> Result<()> {
@@ -78,14 +86,7 @@ impl Changes {
         for window in tenure.whole().periods(EPOCH, DAY) {
             let day = match self.0.entry(window.start) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => {
-                    let mut open = OpenDay::default();
-                    each_day(transaction, window, |_, Day { payers, loads }| {
-                        open = OpenDay { payers: payers.into_iter().collect(), loads };
-                        Ok(())
-                    })?;
-                    new.insert(open)
-                }
+                Entry::Vacant(new) => new.insert(Day::load(transaction, window.start)?),
             };
             day.payers.entry(id).or_default().change(&tenure.held(window), sign);
             if payer.reservation.is_none() {
@@ -101,12 +102,7 @@ impl Changes {
     }
 
     pub fn save(&mut self, transaction: &Transaction) -> Result<()> {
-        let sql =
-            "INSERT INTO rollup VALUES (?1, ?2) ON CONFLICT (day) DO UPDATE SET body = ?2 WHERE rollup.body <> ?2";
-        for (start, day) in std::mem::take(&mut self.0) {
-            transaction.prepare_cached(sql)?.execute(params![start.0, encode(&day.close())])?;
-        }
-        Ok(())
+        std::mem::take(&mut self.0).into_iter().try_for_each(|(start, day)| day.save(transaction, start))
     }
 }
 
@@ -133,26 +129,33 @@ fn payer_by_id<'a>(transaction: &Transaction, known: &'a mut HashMap<i64, Payer>
 
 impl Ledger {
     /// The window's ends must be on a quarter of an hour. `until` says how far to count a job that has not ended.
-    pub fn totals(&mut self, window: Window, with_loads: bool, until: impl Fn(&Job) -> Timestamp) -> Result<Totals> {
+    pub fn totals(&mut self, window: Window, sums: Sums, until: impl Fn(&Job) -> Timestamp) -> Result<Totals> {
         self.database.read(|transaction| {
-            let (mut held, mut payers) = (HashMap::<i64, Held>::new(), HashMap::new());
-            let mut totals = Totals::default();
-            let days: Vec<_> = window.periods(EPOCH, DAY).collect();
-            let touched =
-                days.first().zip(days.last()).map(|(first, last)| Window { start: first.start, end: last.end });
-            each_day(transaction, touched.unwrap_or(window), |start, day| {
+            let (mut held, mut payers) = (HashMap::<i64, Held>::default(), HashMap::default());
+            let (mut totals, with_loads) = (Totals::default(), sums == Sums::Loads);
+            let mut statement =
+                transaction.prepare("SELECT day, iif(?3, loads, payers) FROM rollup WHERE day > ?1 AND day < ?2")?;
+            let mut rows = statement.query((window.start.0 - DAY.0 as i64, window.end.0, with_loads))?;
+            while let Some(row) = rows.next()? {
+                let start = Timestamp(row.get(0)?);
                 let whole = Window { start, end: start + DAY };
-                if whole.within(window) == whole {
-                    day.payers.iter().for_each(|(id, amounts)| held.entry(*id).or_default().add(amounts));
+                if !with_loads {
+                    if whole.within(window) == whole {
+                        add_payers(&mut held, blob(row, 1)?)?;
+                    }
+                    continue;
                 }
-                for (cluster, loads) in day.loads.into_iter().filter(|_| with_loads) {
+                for (cluster, loads) in minicbor::decode::<Loads>(blob(row, 1)?)? {
                     let periods = whole.periods(EPOCH, Load::PERIOD).map(|period| period.start).zip(loads);
                     let inside = periods.filter(|(start, _)| (window.start..window.end).contains(start));
                     totals.loads.entry(cluster).or_default().extend(inside);
                 }
-                Ok(())
-            })?;
-            for part in days.iter().map(|day| day.within(window)).filter(|part| part.length() < DAY) {
+            }
+            for part in window
+                .periods(EPOCH, DAY)
+                .map(|day| day.within(window))
+                .filter(|part| !with_loads && part.length() < DAY)
+            {
                 let mut plan = Plan::new(transaction, &Query { window: part, ..Query::default() })?;
                 while let Some(range) = plan.next_range(transaction)? {
                     let bounds = [*range.start(), *range.end(), LONGEST_SPAN];
@@ -164,8 +167,9 @@ impl Ledger {
             }
             each_job(transaction, "span = ?1 OR span > ?2", [key::OPEN_SPAN, LONGEST_SPAN], |id, job| {
                 let tenure = Tenure::new(&job, until(&job));
-                held.entry(id).or_default().add(&tenure.held(window));
-                if with_loads && payer_by_id(transaction, &mut payers, id)?.reservation.is_none() {
+                if !with_loads {
+                    held.entry(id).or_default().add(&tenure.held(window));
+                } else if payer_by_id(transaction, &mut payers, id)?.reservation.is_none() {
                     for period in tenure.whole().within(window).periods(EPOCH, Load::PERIOD) {
                         let loads = totals.loads.entry(job.cluster.clone()).or_default();
                         loads.entry(period.start).or_default().change(&Load::of(tenure, period), Sign::Plus);
@@ -174,7 +178,7 @@ impl Ledger {
                 Ok(())
             })?;
             for (id, amounts) in held.into_iter().filter(|(_, amounts)| !amounts.is_empty()) {
-                totals.payers.insert(payer_by_id(transaction, &mut payers, id)?.clone(), amounts);
+                totals.payers.push((payer_by_id(transaction, &mut payers, id)?.clone(), amounts));
             }
             Ok(totals)
         })
@@ -184,15 +188,15 @@ impl Ledger {
     pub fn rebuild_rollups(&mut self) -> Result<(u32, u32)> {
         self.database.write(|transaction| {
             transaction.execute_batch("CREATE TEMP TABLE former AS SELECT * FROM rollup; DELETE FROM rollup")?;
-            let (mut changes, mut payers) = (Changes::default(), HashMap::new());
+            let (mut changes, mut payers) = (Changes::default(), HashMap::default());
             each_job(transaction, "true ORDER BY key", [], |id, job| {
                 changes.count(transaction, &job, id, payer_by_id(transaction, &mut payers, id)?, Sign::Plus)
             })?;
             changes.save(transaction)?;
             let counts = transaction.query_one(
-                "SELECT count(rollup.day), count(*) FILTER (WHERE coalesce(rollup.body, ?1) <> coalesce(former.body, ?1))
-                 FROM rollup FULL JOIN former USING (day)",
-                [encode(&Day::default())],
+                "SELECT count(new.day), count(*) FILTER (WHERE (new.payers, new.loads) IS NOT (former.payers, former.loads))
+                 FROM rollup new FULL JOIN former USING (day)",
+                [],
                 |row| Ok((row.get(0)?, row.get(1)?)),
             )?;
             transaction.execute_batch("DROP TABLE former")?;

@@ -37,9 +37,9 @@ pub fn load(transaction: &Transaction, key: i64, parts: Parts) -> Result<Blobs<V
     Ok(blobs(rows.next()?.ok_or(rusqlite::Error::QueryReturnedNoRows)?)?.map(<[u8]>::to_vec))
 }
 
-/// Every stored run with this job's id on its cluster, with its key, in order. Array tasks whose own ids are unknown are
-/// looked for only if `some_lack_ids`.
-pub fn runs(transaction: &Transaction, job: &Job, some_lack_ids: bool) -> Result<Vec<(i64, Job)>> {
+/// Every stored run with this job's id on its cluster, with its key, in order from the key `from`. Array tasks whose own ids
+/// are unknown are looked for only if `some_lack_ids`.
+pub fn runs(transaction: &Transaction, job: &Job, from: i64, some_lack_ids: bool) -> Result<Vec<(i64, Job)>> {
     let mut runs = Vec::new();
     let mut gather = |sql, parameters: &[i64]| {
         let mut statement = transaction.prepare_cached(sql)?;
@@ -50,10 +50,13 @@ pub fn runs(transaction: &Transaction, job: &Job, some_lack_ids: bool) -> Result
         Result::Ok(())
     };
     if let Some(id) = job.raw_id() {
-        gather("SELECT key, body FROM job WHERE id = ?1", &[id.0.into()])?;
+        gather("SELECT key, body FROM job WHERE id = ?1 AND key >= ?2", &[id.0.into(), from])?;
     }
     if let Some((parent, member)) = job.parent().zip(job.member()).filter(|_| some_lack_ids) {
-        gather("SELECT key, body FROM job WHERE parent = ?1 AND member = ?2", &[parent.0.into(), key::member(member)])?;
+        gather(
+            "SELECT key, body FROM job WHERE parent = ?1 AND member = ?2 AND key >= ?3",
+            &[parent.0.into(), key::member(member), from],
+        )?;
     }
     runs.retain(|(_, run)| run.shares_id_with(job));
     runs.sort_by_key(|(key, _)| *key);

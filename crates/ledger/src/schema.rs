@@ -19,13 +19,15 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE INDEX payer_by_uid ON payer (uid);
     CREATE TABLE job (
         key INTEGER PRIMARY KEY, state INTEGER, payer INTEGER NOT NULL, superseded INTEGER NOT NULL,
-        name_mark INTEGER NOT NULL, host_mark INTEGER, id INTEGER, parent INTEGER, member INTEGER,
+        name_mark INTEGER NOT NULL, host_mark INTEGER, nodes INTEGER, id INTEGER, parent INTEGER, member INTEGER,
         span INTEGER NOT NULL, ended INTEGER, body BLOB NOT NULL);
     CREATE INDEX job_by_id ON job (id);
     CREATE INDEX job_by_parent ON job (parent, member) WHERE parent IS NOT NULL;
     CREATE INDEX job_by_payer ON job (payer);
+    CREATE INDEX job_by_state ON job (state) WHERE state > 5;
+    CREATE INDEX job_by_nodes ON job (nodes) WHERE nodes > 1;
     CREATE INDEX job_by_span ON job (span, ended, payer);
-    CREATE TABLE rollup (day INTEGER PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE rollup (day INTEGER PRIMARY KEY, payers BLOB NOT NULL, loads BLOB NOT NULL);
     CREATE TABLE steps (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE notes (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE measurement (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
@@ -50,7 +52,13 @@ fn version(transaction: &Transaction) -> Result<i64> {
 }
 
 pub fn ensure(database: &mut Database) -> Result<()> {
-    if database.read(version)? == FORMAT_VERSION {
+    let found = database.read(|transaction| {
+        let version = version(transaction)?;
+        // A search reads most pages once, and memory that is used again costs no page faults.
+        transaction.execute_batch("PRAGMA cache_size = 48")?;
+        Ok(version)
+    })?;
+    if found == FORMAT_VERSION {
         return Ok(());
     }
     database.write(|transaction| {

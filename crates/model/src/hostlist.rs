@@ -1,4 +1,5 @@
-//! Host lists such as `n[01-04,7],gpu1`, read without expanding them.
+//! Host lists such as `n[01-04,7],gpu1`, read without expanding them. On such short text, a pattern that is an array
+//! is quicker than one that is a `char`.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -17,8 +18,8 @@ fn items(list: &str) -> impl Iterator<Item = &str> {
 
 /// The first number, the count and the width in digits of each range between a pair of brackets.
 fn ranges(inside: &str) -> impl Iterator<Item = Option<(u64, u64, usize)>> {
-    inside.split(',').map(|range| {
-        let (low, high) = range.split_once('-').unwrap_or((range, range));
+    inside.split([',']).map(|range| {
+        let (low, high) = range.split_once(['-']).unwrap_or((range, range));
         let first: u64 = digits(low)?;
         Some((first, digits::<u64>(high)?.checked_sub(first)?.checked_add(1)?, low.len()))
     })
@@ -30,13 +31,18 @@ fn range_size(inside: &str) -> Option<u64> {
 
 /// Each stretch of plain text, with the bracket that follows it.
 fn pieces(item: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
-    item.split(']').map(|piece| piece.split_once('[').map_or((piece, None), |(text, inside)| (text, Some(inside))))
+    item.split([']']).map(|piece| piece.split_once(['[']).map_or((piece, None), |(text, inside)| (text, Some(inside))))
 }
 
 fn item_size(item: &str) -> Option<u64> {
     pieces(item)
         .filter_map(|(_, inside)| inside)
         .try_fold(1u64, |product, inside| product.checked_mul(range_size(inside)?))
+}
+
+/// As most lists are.
+pub fn is_one_host(list: &str) -> bool {
+    !list.is_empty() && list.bytes().all(|byte| !matches!(byte, b'[' | b']' | b','))
 }
 
 /// None if the list is malformed.
@@ -89,6 +95,9 @@ impl Hosts {
 
     /// Whether any of them is in `list`.
     pub fn meets(&self, list: &str) -> bool {
+        if is_one_host(list) {
+            return self.0.contains(list);
+        }
         if count(list) > Some(self.0.len() as u64) {
             return self.iter().any(|host| position(list, host).is_some());
         }
@@ -99,6 +108,9 @@ impl Hosts {
 
 /// Writes the host at `index`, counting from 0. None if there is none.
 pub fn write_nth(out: &mut String, list: &str, mut index: u64) -> Option<()> {
+    if is_one_host(list) {
+        return (index == 0).then(|| out.push_str(list));
+    }
     for item in items(list) {
         let mut size = item_size(item)?;
         if index >= size {

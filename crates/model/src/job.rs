@@ -158,9 +158,13 @@ impl Job {
         self.allocated.cpus.or(self.requested.cpus).or(self.required_cpus)
     }
 
+    pub fn nodes_allocated(&self) -> Option<u32> {
+        self.node_count.or(self.allocated.nodes)
+    }
+
     /// Those allocated, or until then those requested.
     pub fn number_of_nodes(&self) -> Option<u32> {
-        self.node_count.or(self.allocated.nodes).or(self.requested.nodes)
+        self.nodes_allocated().or(self.requested.nodes)
     }
 
     /// The array or heterogeneous job that this belongs to.

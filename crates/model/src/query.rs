@@ -146,7 +146,7 @@ impl Query {
             && is_named(&self.names, &job.name)
             && is_among(&self.gids, job.gid)
             && is_within(&self.cpus, job.allocated.cpus)
-            && is_within(&self.node_count, job.node_count.or(job.allocated.nodes))
+            && is_within(&self.node_count, job.nodes_allocated())
             && is_within(&self.time_limit, limit)
             && any_or_empty(&self.reasons, |reason| notes.number(Note::Reason) == Some(*reason))
             && self.constraints.iter().all(|wanted| {

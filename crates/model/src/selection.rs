@@ -1,6 +1,6 @@
 //! Jobs that were asked for by id.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use crate::{Job, JobId, PartOf, StepId, Timestamp};
 

@@ -1,6 +1,6 @@
 //! What jobs held over time, in sums that can be added up and taken apart again exactly.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use minicbor::{Decode, Encode};
 
@@ -216,10 +216,16 @@ impl Load {
     }
 }
 
-/// The sums for a window of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sums {
+    ByPayer,
+    Loads,
+}
+
+/// The sums for a window of time. Only those that were asked for are there.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
-    pub payers: HashMap<Payer, Held>,
+    pub payers: Vec<(Payer, Held)>,
     /// By cluster, and by the start of each [`Load::PERIOD`].
     pub loads: BTreeMap<Text, BTreeMap<Timestamp, Load>>,
 }

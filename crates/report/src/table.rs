@@ -107,6 +107,12 @@ impl Table {
         }
     }
 
+    /// Set if a cell is no more than its text and this character, so that cells can be written in one piece.
+    pub fn plain_separator(&self) -> Option<char> {
+        let Layout::Delimited { delimiter, .. } = &self.layout else { return None };
+        delimiter.parse().ok().filter(|_| !self.to_terminal)
+    }
+
     /// After at least one cell.
     pub fn end_line(&self, out: &mut Vec<u8>) {
         if let Layout::Delimited { delimiter, trailing: false } = &self.layout {

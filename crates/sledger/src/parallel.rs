@@ -14,8 +14,8 @@ const MOST_HELD: usize = 2 << 20;
 struct Turn {
     /// The number of the page that may be written. None once one has failed.
     page: Option<usize>,
-    /// To be taken off the first bytes, until there have been any.
-    prefix: Option<usize>,
+    /// Until a page has had any bytes: what goes before the first, and how many of them to leave out.
+    opening: Option<(Vec<u8>, usize)>,
 }
 
 struct Turns {
@@ -63,7 +63,11 @@ impl Write for Output<'_> {
         let mut turn = self.wait();
         turn.page.ok_or(io::ErrorKind::Interrupted)?;
         if !self.held.is_empty() {
-            io::stdout().write_all(&self.held[turn.prefix.take().unwrap_or(0)..])?;
+            // In one write, which wakes the reader of a pipe once.
+            if let Some((header, prefix)) = turn.opening.take() {
+                self.held.splice(..prefix, header);
+            }
+            io::stdout().write_all(&self.held)?;
             self.held.clear();
         }
         Ok(())
@@ -78,8 +82,10 @@ pub fn write_in_order<P>(
     prefix: &str,
     render: impl Fn(P, &mut Output) -> Result<()> + Sync,
 ) -> Result<bool> {
-    io::stdout().write_all(header)?;
-    let turns = Turns { turn: Mutex::new(Turn { page: Some(0), prefix: Some(prefix.len()) }), passed: Condvar::new() };
+    let turns = Turns {
+        turn: Mutex::new(Turn { page: Some(0), opening: Some((header.to_vec(), prefix.len())) }),
+        passed: Condvar::new(),
+    };
     let pages = Mutex::new(pages.enumerate());
     let work = |on_page: &mut dyn FnMut(usize)| {
         let mut out = Output { turns: &turns, page: 0, held: Vec::new() };
@@ -107,6 +113,8 @@ pub fn write_in_order<P>(
         });
         helpers.into_iter().map(|helper| helper.join().expect("a panic ends the program")).fold(own, Result::and)
     })?;
+    let unwritten = turns.turn.into_inner().expect("a panic ends the program").opening;
+    unwritten.iter().try_for_each(|(header, _)| io::stdout().write_all(header))?;
     io::stdout().flush()?;
-    Ok(turns.turn.into_inner().expect("a panic ends the program").prefix.is_none())
+    Ok(unwritten.is_none())
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use sledger_agent::run::CLUSTER as OWN_CLUSTER;
 use sledger_agent::say;
 use sledger_ledger::Ledger;
-use sledger_model::{Job, Query, Record, SiteRecord, Text, Timestamp, Totals, Window, is_named};
+use sledger_model::{Job, Query, Record, SiteRecord, Sums, Text, Timestamp, Totals, Window, is_named};
 use sledger_report::sreport::{History, Request, Settings, Unit};
 use sledger_report::table::{Layout, Table, abbreviates};
 use sledger_report::{View, printable};
@@ -87,8 +87,8 @@ impl History for Stored {
         })
     }
 
-    fn totals(&mut self, window: Window, with_loads: bool, until: &dyn Fn(&Job) -> Timestamp) -> Result<Totals> {
-        Ok(self.0.totals(window, with_loads, until)?)
+    fn totals(&mut self, window: Window, sums: Sums, until: &dyn Fn(&Job) -> Timestamp) -> Result<Totals> {
+        Ok(self.0.totals(window, sums, until)?)
     }
 
     fn each_job(&mut self, query: &Query, each: &mut dyn FnMut(Record)) -> Result<()> {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use sledger_model::{Bytes, Mebibytes};
 
-use crate::{Invalid, write_number};
+use crate::{Invalid, write_number, write_two_digits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unit {
@@ -51,11 +51,26 @@ pub fn write_traffic(out: &mut String, Bytes(bytes): Bytes, scaling: Scaling) {
     if bytes == 0 || mebibytes > 1.0 {
         write_binary(out, mebibytes, Unit::Mega, scaling);
     } else {
-        write!(out, "{mebibytes:.2}M").expect("writing to memory cannot fail");
+        write_hundredths(out, mebibytes);
+        out.push('M');
     }
 }
 
-fn write(out: &mut String, mut amount: f64, unit: Unit, scaling: Scaling, base: f64, may_scale: fn(f64) -> bool) {
+/// As `{:.2}` does, which is slow and is needed only close to a tie.
+fn write_hundredths(out: &mut String, amount: f64) {
+    let raised = amount * 100.0 + 0.5;
+    let hundredths = raised as i64;
+    if amount < 1e9 && (0.001..0.999).contains(&(raised - hundredths as f64)) {
+        write_number(out, hundredths / 100);
+        out.push('.');
+        write_two_digits(out, hundredths as u64);
+    } else {
+        write!(out, "{amount:.2}").expect("writing to memory cannot fail");
+    }
+}
+
+#[inline]
+fn write(out: &mut String, mut amount: f64, unit: Unit, scaling: Scaling, base: f64, may_scale: impl Fn(f64) -> bool) {
     if amount < 1.0 {
         return out.push('0');
     }
@@ -72,9 +87,9 @@ fn write(out: &mut String, mut amount: f64, unit: Unit, scaling: Scaling, base: 
     if amount == (amount as u64) as f64 {
         write_number(out, amount as u64);
     } else {
-        write!(out, "{amount:.2}").expect("writing to memory cannot fail");
+        write_hundredths(out, amount);
     }
-    out.push_str(SUFFIXES.get(power).unwrap_or(&"?"));
+    out.extend(SUFFIXES.get(power).unwrap_or(&"?").chars());
 }
 
 /// The amount in ones, where each suffix is `base` times the one before and no suffix means `default`.

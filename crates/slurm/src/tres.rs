@@ -4,6 +4,8 @@ use sledger_model::{
     Direction, Fact, Joules, Mebibytes, Micros, Resource, Resources, SiteRecord, Statistic, Step, Text, hostlist,
 };
 
+use smallvec::SmallVec;
+
 use crate::size::{self, Scaling, Unit};
 use crate::{Invalid, digits, duration, write_number};
 
@@ -114,9 +116,17 @@ pub fn parse_untracked(text: &str) -> Option<Box<Resources>> {
     Some(Box::new(Resources { other, ..Resources::default() }))
 }
 
-fn write_list(out: &mut String, entries: &mut [(&str, u64)], mut write_count: impl FnMut(&mut String, &str, u64)) {
-    // As Slurm sorts the finished `name=count`: `gres/gpu:a100` comes before `gres/gpu`.
-    entries.sort_unstable_by(|(one, _), (other, _)| one.bytes().chain([b'=']).cmp(other.bytes().chain([b'='])));
+fn write_list<'a>(
+    out: &mut String,
+    entries: impl Iterator<Item = (&'a str, u64)>,
+    mut write_count: impl FnMut(&mut String, &str, u64),
+) {
+    let mut entries: SmallVec<[_; 12]> = entries.collect();
+    // As Slurm sorts the finished `name=count`: `gres/gpu:a100` comes before `gres/gpu`. The first letters mostly decide.
+    entries.sort_unstable_by(|(one, _), (other, _)| {
+        let whole = || one.bytes().chain([b'=']).cmp(other.bytes().chain([b'=']));
+        one.as_bytes().first().cmp(&other.as_bytes().first()).then_with(whole)
+    });
     for (index, (name, count)) in entries.iter().enumerate() {
         if index > 0 {
             out.push(',');
@@ -140,9 +150,7 @@ pub fn counts(resources: &Resources) -> impl Iterator<Item = (&str, u64)> {
 }
 
 pub fn write(out: &mut String, resources: &Resources, scaling: Scaling) {
-    let mut entries = Vec::with_capacity(8);
-    entries.extend(counts(resources));
-    write_list(out, &mut entries, |out, name, count| {
+    write_list(out, counts(resources), |out, name, count| {
         if is_size(name) {
             size::write_binary(out, count as f64, Unit::Mega, scaling)
         } else {
@@ -154,9 +162,8 @@ pub fn write(out: &mut String, resources: &Resources, scaling: Scaling) {
 /// One of the `TRESUsage` fields.
 pub fn write_usage(out: &mut String, step: &Step, direction: Direction, statistic: Statistic, scaling: Scaling) {
     let spreads = step.statistics.0.iter().filter(|spread| spread.direction == direction);
-    let mut entries: Vec<_> =
-        spreads.filter_map(|spread| Some((name(&spread.resource), spread.get(statistic)?))).collect();
-    write_list(out, &mut entries, |out, name, count| match (statistic, name) {
+    let entries = spreads.filter_map(|spread| Some((name(&spread.resource), spread.get(statistic)?)));
+    write_list(out, entries, |out, name, count| match (statistic, name) {
         (Statistic::MaxNode | Statistic::MinNode, _) => {
             hostlist::write_nth(out, &step.nodes, count).unwrap_or_else(|| out.push_str("(null)"));
         }

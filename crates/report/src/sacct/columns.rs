@@ -29,15 +29,24 @@ impl Columns {
     /// Gives a function that writes one job's lines.
     pub fn writer(&self, listing: &Listing, out: &mut impl Write) -> impl FnMut(Record) -> io::Result<()> {
         let (mut cell, mut line) = (String::new(), Vec::new());
+        let separator = self.table.plain_separator();
         let mut write_row = move |row: &Row| {
+            cell.clear();
             line.clear();
             for column in &self.columns {
-                cell.clear();
                 let value = (column.field.get)(row);
-                let text = value.as_ref().map_or("", |value| value.text(&mut cell, &listing.style));
-                let overflow = value.as_ref().map_or(Overflow::Plus, |value| value.overflow());
-                self.table.write_cell(&mut line, text, column.width, overflow);
+                if let Some(value) = &value {
+                    value.write(&mut cell, &listing.style);
+                }
+                if let Some(separator) = separator {
+                    cell.push(separator);
+                } else {
+                    let overflow = value.map_or(Overflow::Plus, |value| value.overflow());
+                    self.table.write_cell(&mut line, &cell, column.width, overflow);
+                    cell.clear();
+                }
             }
+            line.extend_from_slice(cell.as_bytes());
             self.table.end_line(&mut line);
             out.write_all(&line)
         };

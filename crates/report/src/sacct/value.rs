@@ -62,12 +62,12 @@ impl Value<'_> {
         }
     }
 
-    /// `out` is empty, and may be used to hold it.
-    pub fn text<'a>(&'a self, out: &'a mut String, style: &Style) -> &'a str {
+    #[inline]
+    pub fn write(&self, out: &mut String, style: &Style) {
         let scaling = style.scaling;
         match *self {
-            Self::Text(text) | Self::Word(text, _) => return text,
-            Self::Name(ref name) => return name,
+            Self::Text(text) | Self::Word(text, _) => out.push_str(text),
+            Self::Name(ref name) => out.push_str(name),
             Self::Number(number) => write_number(out, number),
             Self::Coded(code, write) => write(out, code),
             Self::Sluid(sluid) => codes::write_sluid(out, sluid),
@@ -101,6 +101,5 @@ impl Value<'_> {
             Self::Resources(resources) => tres::write(out, resources, scaling),
             Self::Usage(step, direction, statistic) => tres::write_usage(out, step, direction, statistic, scaling),
         }
-        out
     }
 }

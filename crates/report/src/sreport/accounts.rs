@@ -1,7 +1,6 @@
 //! A cluster's tree of accounts, and the users in them.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use sledger_model::{Fact, Payer, SiteRecord, Text};
 
 const ROOT: &str = "root";
@@ -127,7 +126,7 @@ impl Accounts {
                 .cmp(&name(&self.all[*other]))
                 .then_with(|| self.lineage(*one).cmp(&self.lineage(*other)))
         });
-        let mut children: HashMap<Option<usize>, Vec<usize>> = HashMap::new();
+        let mut children: HashMap<Option<usize>, Vec<usize>> = HashMap::default();
         for place in places.into_iter().rev() {
             children.entry(self.parent(place).filter(|parent| wanted[*parent])).or_default().push(place);
         }

@@ -1,8 +1,9 @@
 //! What a cluster had, hour by hour, and how much of it was allocated, down or waited for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
+use foldhash::HashMap;
 use sledger_model::{
     Fact, Held, Load, Note, Parts, Query, Record, Resources, Seconds, Sign, SiteRecord, Tenure, Text, Timestamp,
     Window, hostlist,
@@ -287,7 +288,7 @@ impl<'a> Capacity<'a> {
 
     /// What reservations held and their jobs did not use, divided evenly among the associations that could have.
     pub fn unused_by_association(&self) -> HashMap<u32, Held> {
-        let mut charged: HashMap<u32, Held> = HashMap::new();
+        let mut charged: HashMap<u32, Held> = HashMap::default();
         for Reserved { fact, time, used, .. } in self.hours.values().flat_map(|hour| &hour.reserved) {
             let Fact::Reservation { associations, .. } = fact else { continue };
             let ids: Vec<_> = associations.split(',').filter(|id| !id.is_empty()).collect();

@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 pub use output::Unit;
 use request::Report;
 pub use request::Request;
-use sledger_model::{Job, Query, Record, SiteRecord, Text, Timestamp, Totals, Window};
+use sledger_model::{Job, Query, Record, SiteRecord, Sums, Text, Timestamp, Totals, Window};
 use sledger_slurm::moment::{Clock, TimeFormat};
 use sledger_slurm::version::Dialect;
 
@@ -25,7 +25,7 @@ use crate::table::Table;
 pub trait History {
     /// Those whose `Fact::identity` names this kind; with a window, those that reach into it.
     fn site(&mut self, kind: &str, window: Option<Window>) -> Result<Vec<SiteRecord>>;
-    fn totals(&mut self, window: Window, with_loads: bool, until: &dyn Fn(&Job) -> Timestamp) -> Result<Totals>;
+    fn totals(&mut self, window: Window, sums: Sums, until: &dyn Fn(&Job) -> Timestamp) -> Result<Totals>;
     fn each_job(&mut self, query: &Query, each: &mut dyn FnMut(Record)) -> Result<()>;
 }
 

@@ -1,9 +1,10 @@
 //! `sreport job`: time by the size of jobs.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, ensure};
+use foldhash::{HashMap, HashSet};
 use sledger_model::{Fact, Held, Parts, Payer, Query, Record, SiteRecord, Tenure, Text, is_named};
 
 use super::accounts::Accounts;
@@ -126,7 +127,7 @@ impl Run<'_> {
             parts: Parts { notes: true, ..Parts::default() },
             ..filter
         };
-        let mut payers: HashMap<Payer, BySize> = HashMap::new();
+        let mut payers: HashMap<Payer, BySize> = HashMap::default();
         history.each_job(&query, &mut |mut record| {
             crate::prepare(&mut record, view, now);
             let Record { job, notes, .. } = &record;

@@ -1,10 +1,11 @@
 //! The reports of who used how much: by account, user, QOS or wckey.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
-use sledger_model::{Fact, Held, Payer, SiteRecord, Text, is_named};
+use foldhash::HashMap;
+use sledger_model::{Fact, Held, Payer, SiteRecord, Sums, Text, is_named};
 use sledger_slurm::version::Dialect;
 
 use super::accounts::Accounts;
@@ -38,7 +39,7 @@ struct Part<'a> {
 /// What the lines of one cluster are made from.
 struct Sources<'a> {
     cluster: &'a Text,
-    payers: Vec<(&'a Payer, &'a Held)>,
+    payers: Vec<&'a (Payer, Held)>,
     unused: HashMap<u32, Held>,
     site: &'a [SiteRecord],
 }
@@ -116,9 +117,12 @@ impl Run<'_> {
 
     fn parts<'a>(&'a self, kind: Usage, history: &mut dyn History) -> Result<Vec<Part<'a>>> {
         let events = self.events_and_reservations(history)?;
-        let totals = history.totals(self.window, false, &|job| self.until(job))?;
+        let totals = history.totals(self.window, Sums::ByPayer, &|job| self.until(job))?;
         let kinds: &[_] = if kind.is_by_wckey() { &["wckey"] } else { &["association", "qos"] };
-        let site = kinds.iter().map(|kind| history.site(kind, None)).collect::<Result<Vec<_>>>()?.concat();
+        let mut site = Vec::new();
+        for kind in kinds {
+            site.append(&mut history.site(kind, None)?);
+        }
         let mut parts = Vec::new();
         for cluster in self.clusters {
             let capacity = Capacity::new(self, cluster, &events, None, history)?;
@@ -211,7 +215,7 @@ impl Run<'_> {
         for (payer, held) in &sources.payers {
             // Slurm charges nobody for a job whose association it does not know.
             if !(self.is_as_recorded() && payer.association.is_some() && accounts.by_id(payer.association).is_none()) {
-                charges.push((accounts.of_payer(payer), qos_named(&payer.qos), *held));
+                charges.push((accounts.of_payer(payer), qos_named(&payer.qos), held));
             }
         }
         for (id, held) in sources.unused.iter().filter(|(_, held)| !held.is_empty()) {
@@ -223,7 +227,7 @@ impl Run<'_> {
         // Here 24.11 counts a user's time in a partition twice: once for the partition, and once for the user.
         let reaches_up = matches!(kind, Usage::AccountByUser | Usage::AccountByQos)
             || (self.is_as_recorded() && self.settings.dialect == Dialect::V2411);
-        let mut charged: HashMap<usize, BTreeMap<_, Held>> = HashMap::new();
+        let mut charged: HashMap<usize, BTreeMap<_, Held>> = HashMap::default();
         for (place, qos, held) in charges.into_iter().filter(|(_, (_, name), _)| is_named(wanted_qos, name)) {
             for place in accounts.upwards(place).take(if reaches_up { usize::MAX } else { 1 }) {
                 charged.entry(place).or_default().entry(Some(qos.clone()).filter(|_| by_qos)).or_default().add(held);
@@ -260,8 +264,8 @@ impl Run<'_> {
         if kind == Usage::Top && request.has("group") {
             places.sort_by_cached_key(|place| accounts.lineage(*place));
         }
-        let (mut lines, mut depths) = (Vec::<Line>::new(), HashMap::new());
-        let mut merged: HashMap<(Text, Text), usize> = HashMap::new();
+        let (mut lines, mut depths) = (Vec::<Line>::new(), HashMap::default());
+        let mut merged: HashMap<(Text, Text), usize> = HashMap::default();
         for place in places {
             let association = &accounts.all[place];
             let depth = accounts.parent(place).and_then(|parent| depths.get(&parent)).map_or(0, |depth| depth + 1);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use sledger_model::{Held, Text, Timestamp};
+use sledger_model::{Held, Sums, Text, Timestamp};
 use sledger_slurm::version::Dialect;
 
 use super::capacity::{Capacity, Shares};
@@ -39,7 +39,7 @@ impl Run<'_> {
         let name = if self.settings.resources.is_some() { "tresname," } else { "" };
         let mut columns = self.columns(&format!("cluster,{name}allocated,down,{third},idle,reserved,reported"))?;
         let site = self.events_and_reservations(history)?;
-        let totals = history.totals(self.window, true, &|job| self.until(job))?;
+        let totals = history.totals(self.window, Sums::Loads, &|job| self.until(job))?;
         let mut lines = Vec::new();
         for cluster in self.clusters {
             let none = BTreeMap::new();
