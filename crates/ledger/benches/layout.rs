@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use rusqlite::{Connection, params, params_from_iter};
 use sledger_ledger::Ledger;
-use sledger_model::Statistic::{Average, Max, MaxNode, MaxTask, Min, MinNode, MinTask, Total};
-use sledger_model::{Parts, Query, Step, encode};
+
+use sledger_model::{Parts, Query, Statistic, Step, encode};
 
 /// Two times, two parts of CPU time, and eight statistics for each of eight resources.
 const FIGURES: usize = 68;
@@ -18,9 +18,7 @@ const QUARTER: &str = "job.submit BETWEEN 1775001600 AND 1782864000";
 const ONE_USER: &str = "job.user = 'u010' AND job.submit BETWEEN 1780272000 AND 1782864000";
 
 fn figures(step: &Step) -> impl Iterator<Item = Option<i64>> {
-    let spreads = step.statistics.0.iter().flat_map(|spread| {
-        [Average, Max, Min, Total, MaxTask, MinTask, MaxNode, MinNode].map(|which| spread.get(which))
-    });
+    let spreads = step.statistics.0.iter().flat_map(|spread| Statistic::ALL.map(|which| spread.get(which)));
     let counts = [step.cpu.map(|cpu| cpu.user.0), step.cpu.map(|cpu| cpu.system.0)].into_iter().chain(spreads);
     let times = [step.progress.start, step.progress.end].map(|time| time.map(|time| time.0));
     times

@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::RangeInclusive;
 
 use rusqlite::Transaction;
-use sledger_model::{Query, State, Text};
+use sledger_model::{JobId, Query, Record, State, Text};
 
 use crate::database::{list, numbers};
-use crate::{Result, key, payer};
+use crate::packed::unpack;
+use crate::{Result, key, payer, rows};
 
 /// The most keys to take from an index at once.
 const MOST_KEYS: usize = 1 << 15;
@@ -63,15 +64,37 @@ fn index(transaction: &Transaction, query: &Query, payers: Option<&[i64]>) -> Re
     Ok(by_nodes.or(by_state.map(|states| format!("job_by_state WHERE state > 5 AND state IN ({})", list(states)))))
 }
 
+/// The jobs that have an id, and those that belong to it. Once another job has taken the id, an earlier array is no
+/// longer meant.
+fn with_id(transaction: &Transaction, query: &Query, id: JobId) -> Result<Vec<i64>> {
+    let mut own = numbers(transaction, "SELECT key FROM job WHERE id = ?1", [id.0])?;
+    let mut members = numbers(transaction, "SELECT key FROM job WHERE parent = ?1", [id.0])?;
+    let load = |key| unpack(&rows::load(transaction, key, rows::NOTES)?);
+    for &key in own.iter().filter(|_| !query.every_run && own.len() > 1) {
+        if members.contains(&key) || members.iter().all(|member| *member > key) {
+            continue;
+        }
+        let Record { job, notes, .. } = load(key)?;
+        if query.matches(&job, &notes) {
+            let is_meant = |member| Result::Ok(member > key || load(member)?.job.cluster != job.cluster);
+            members = members
+                .into_iter()
+                .filter_map(|member| is_meant(member).map(|is| is.then_some(member)).transpose())
+                .collect::<Result<_>>()?;
+        }
+    }
+    own.append(&mut members);
+    Ok(own)
+}
+
 impl Plan {
     pub fn new(transaction: &Transaction, query: &Query) -> Result<Self> {
         let mut single = Vec::new();
         if !query.jobs.is_empty() {
             for (id, member) in query.jobs.ids().collect::<BTreeSet<_>>() {
-                let whole = "SELECT key FROM job WHERE id = ?1 UNION ALL SELECT key FROM job WHERE parent = ?1";
                 let one = "SELECT key FROM job WHERE parent = ?1 AND member = ?2";
                 single.extend(match member {
-                    None => numbers(transaction, whole, [id.0])?,
+                    None => with_id(transaction, query, id)?,
                     Some(member) => numbers(transaction, one, (id.0, key::member(member)))?,
                 });
             }

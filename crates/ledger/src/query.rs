@@ -6,6 +6,7 @@ use sledger_model::{Job, Notes, Parts, Query, Record, State};
 use crate::database::numbers;
 use crate::packed::{Blobs, unpack, unpack_job, unpack_part, unpack_rest};
 use crate::plan::Plan;
+use crate::rows::NOTES;
 use crate::{Ledger, Result, key, payer, rows};
 
 /// Bytes read in one transaction. Between pages no lock is held, so a slow consumer holds up nobody.
@@ -23,7 +24,12 @@ impl Ledger {
     pub fn jobs<'a>(&'a mut self, query: &'a Query) -> impl Iterator<Item = Result<Record>> {
         self.pages(query).flat_map(|page| {
             let mut records = Vec::new();
-            let read = page.and_then(|page| page.each(|record| Ok(records.push(Ok(record)))));
+            let read = page.and_then(|page| {
+                page.each(|record| {
+                    records.push(Ok(record));
+                    Ok(())
+                })
+            });
             records.into_iter().chain(read.err().map(Err))
         })
     }
@@ -68,8 +74,6 @@ impl Ledger {
         })
     }
 }
-
-const NOTES: Parts = Parts { notes: true, steps: false, series: false };
 
 /// Rows that may match.
 pub struct Page<'a> {

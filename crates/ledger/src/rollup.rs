@@ -19,6 +19,8 @@ use crate::plan::Plan;
 use crate::{Ledger, Result, key, payer};
 
 const DAY: Seconds = Seconds(86_400);
+/// Every zone's hours begin on a quarter.
+const QUARTER: Seconds = Seconds(900);
 const EPOCH: Timestamp = Timestamp(0);
 
 /// Jobs of this span lived under 194 days.
@@ -27,7 +29,7 @@ const LONGEST_SPAN: i64 = 10;
 /// An import holds no more days than this in memory.
 const MOST_DAYS: usize = 256;
 
-/// The `loads` column: each cluster's, period by period.
+/// The `loads` column: each cluster's, quarter by quarter.
 type Loads = BTreeMap<Text, Vec<Load>>;
 
 #[derive(Default)]
@@ -90,10 +92,10 @@ impl Changes {
             };
             day.payers.entry(id).or_default().change(&tenure.held(window), sign);
             if payer.reservation.is_none() {
-                let empty = || vec![Load::default(); (DAY.0 / Load::PERIOD.0) as usize];
+                let empty = || vec![Load::default(); (DAY.0 / QUARTER.0) as usize];
                 let loads = day.loads.entry(job.cluster.clone()).or_insert_with(empty);
-                for period in tenure.whole().within(window).periods(EPOCH, Load::PERIOD) {
-                    let index = period.start.since(window.start).0 / Load::PERIOD.0;
+                for period in tenure.whole().within(window).periods(EPOCH, QUARTER) {
+                    let index = period.start.since(window.start).0 / QUARTER.0;
                     loads[index as usize].change(&Load::of(tenure, period), sign);
                 }
             }
@@ -146,9 +148,12 @@ impl Ledger {
                     continue;
                 }
                 for (cluster, loads) in minicbor::decode::<Loads>(blob(row, 1)?)? {
-                    let periods = whole.periods(EPOCH, Load::PERIOD).map(|period| period.start).zip(loads);
-                    let inside = periods.filter(|(start, _)| (window.start..window.end).contains(start));
-                    totals.loads.entry(cluster).or_default().extend(inside);
+                    let hours = totals.loads.entry(cluster).or_default();
+                    for (quarter, load) in whole.periods(EPOCH, QUARTER).zip(&loads) {
+                        for hour in quarter.within(window).periods(window.start, Seconds::HOUR) {
+                            hours.entry(hour.start).or_default().change(load, Sign::Plus);
+                        }
+                    }
                 }
             }
             for part in window
@@ -170,9 +175,9 @@ impl Ledger {
                 if !with_loads {
                     held.entry(id).or_default().add(&tenure.held(window));
                 } else if payer_by_id(transaction, &mut payers, id)?.reservation.is_none() {
-                    for period in tenure.whole().within(window).periods(EPOCH, Load::PERIOD) {
-                        let loads = totals.loads.entry(job.cluster.clone()).or_default();
-                        loads.entry(period.start).or_default().change(&Load::of(tenure, period), Sign::Plus);
+                    let hours = totals.loads.entry(job.cluster.clone()).or_default();
+                    for hour in tenure.whole().within(window).periods(window.start, Seconds::HOUR) {
+                        hours.entry(hour.start).or_default().change(&Load::of(tenure, hour.within(window)), Sign::Plus);
                     }
                 }
                 Ok(())

@@ -7,6 +7,9 @@ use crate::database::blob;
 use crate::packed::{Blobs, PART_TABLES, unpack_job};
 use crate::{Result, key};
 
+/// Enough to tell whether a job matches.
+pub const NOTES: Parts = Parts { notes: true, steps: false, series: false };
+
 pub const KEY: usize = 0;
 pub const SUPERSEDED: usize = 1;
 const FIRST_BLOB: usize = 2;

@@ -1,17 +1,20 @@
-//! The ledger's indexes and pages must find what a plain filter over all records finds.
+//! The ledger's indexes and pages must find what a plain filter over all records finds, and its rollups what a sum does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
 use sledger_ledger::Ledger;
+use sledger_model::hostlist::Hosts;
 use sledger_model::{
-    Item, Job, JobId, PartOf, Parts, Progress, Query, Record, Resources, Selector, State, Step, StepId, Timestamp,
-    User, Window,
+    Held, Item, Job, JobId, Load, PartOf, Parts, Payer, Progress, Query, Record, Resources, Selector, Sign, State,
+    Step, StepId, Sums, Tenure, Timestamp, User, Window,
 };
 
-const STATES: [State; 5] = [State::Pending, State::Running, State::Completed, State::Failed, State::Resizing];
+const STATES: [State; 6] =
+    [State::Pending, State::Running, State::Completed, State::Failed, State::Resizing, State::Timeout];
+const NODES: [&str; 4] = ["n1", "n2", "n[1-2]", "n[2-4]"];
 
 /// Close together, and at every distance up to years apart.
 fn time() -> impl Strategy<Value = Timestamp> {
@@ -20,8 +23,9 @@ fn time() -> impl Strategy<Value = Timestamp> {
 
 prop_compose! {
     fn record()(
-        id in 1..12u32, cluster in "[ab]", user in "[xy]?", uid in 1..3u32, array in option::of(1..4u32), state in 0..STATES.len(),
+        id in 1..12u32, cluster in "[ab]", user in "[xy]?", uid in 1..3u32, array in option::of(21..24u32), state in 0..STATES.len(),
         submit in time(), times in vec(option::weighted(0.8, time()), 3), in_order: bool, name in "(batch|extern)?", cpus in option::of(1..3u32),
+        account in "[p-w]", nodes in 0..NODES.len(),
     ) -> Record {
         let mut times = times;
         if in_order {
@@ -32,7 +36,8 @@ prop_compose! {
             cluster: cluster.into(), id: JobId(id), submit: Some(submit), user: user.into(), uid: Some(uid), eligible: times[0], progress,
             part_of: array.map(|array| PartOf::Array { array: JobId(array), task: 20 - id }),
             requested: Resources { cpus: Some(1), ..Resources::default() }, allocated: Resources { cpus, ..Resources::default() },
-            ..Job::default()
+            name: name.as_str().into(), account: account.into(), nodes: NODES[nodes].into(), node_count: Some(nodes.max(1) as u32),
+            required_cpus: Some(3), ..Job::default()
         };
         let steps = [StepId::Batch, StepId::Extern].map(|id| Step { id, name: name.as_str().into(), progress, ..Step::default() }).into();
         Record { job, steps, ..Record::default() }
@@ -40,9 +45,13 @@ prop_compose! {
 }
 
 prop_compose! {
-    fn query()(ends in vec(time(), 2), ids in vec(1..12u32, 0..3), by_id: bool, users in vec((option::of("[xy]"), 1..3u32), 0..3),
-               states in vec(0..STATES.len(), 0..2), every_run: bool) -> Query {
+    fn query()(ends in vec(time(), 2), ids in vec(prop_oneof![1..12u32, 21..24u32], 0..3), by_id: bool, users in vec((option::of("[xy]"), 1..3u32), 0..3),
+               states in vec(0..STATES.len(), 0..2), every_run: bool, more in 0..10u32) -> Query {
         Query {
+            accounts: (more == 0).then(|| "P".into()).into_iter().collect(),
+            names: (more == 1).then(|| "Batch".into()).into_iter().collect(),
+            hosts: Hosts::parse("n1").filter(|_| more == 2),
+            node_count: [2..=2, 2..=100, 1..=2].get(more.wrapping_sub(3) as usize).cloned(),
             window: Window { start: ends[0].min(ends[1]), end: ends[0].max(ends[1]) },
             jobs: ids.into_iter().filter(|_| by_id).map(|id| Selector { job: JobId(id), ..Selector::default() }).collect(),
             users: users.into_iter().map(|(name, uid)| User { name: name.map(Into::into), uid: Some(uid) }).collect(),
@@ -80,8 +89,38 @@ proptest! {
             let mut found: Vec<_> = ledger.jobs(query).map(Result::unwrap).collect();
             prop_assert!(found.is_sorted_by_key(|record| record.job.listing_order()));
             found.sort_by_key(identity);
-            prop_assert_eq!(found, matching().filter(is_shown).cloned().collect::<Vec<_>>());
+            prop_assert_eq!(found, matching().filter(is_shown).filter(|record| query.is_on_hosts(&record.job.nodes)).cloned().collect::<Vec<_>>());
         }
+    }
+
+    #[test]
+    fn rollups_are_the_sums_over_the_jobs_as_they_now_stand(first in vec(record(), 25), ends in vec(vec(time(), 2), 6)) {
+        let folder = tempfile::tempdir().unwrap();
+        ledger_of(&folder, &first);
+        let correct = |(record, other): (&Record, &Record)| {
+            let job = Job { cluster: record.job.cluster.clone(), id: record.job.id, submit: record.job.submit, revision: 1, ..other.job.clone() };
+            Record { job, ..Record::default() }
+        };
+        let mut ledger = ledger_of(&folder, &first.iter().step_by(2).zip(first.iter().rev()).map(correct).collect::<Vec<_>>());
+        let everything = Query { every_run: true, never_eligible: true, ..Query::default() };
+        let jobs: Vec<_> = ledger.jobs(&everything).map(|record| record.unwrap().job).collect();
+        for ends in ends {
+            let [start, end] = [ends[0].min(ends[1]), ends[0].max(ends[1])].map(|time| Timestamp(time.0.clamp(1_699_000_000, 1_701_000_000) / 900 * 900));
+            let (window, until) = (Window { start, end }, |_: &Job| Timestamp(1_700_000_500));
+            let (mut payers, mut load) = (HashMap::<Payer, Held>::new(), Load::default());
+            for job in &jobs {
+                let own = Load::of(Tenure::new(job, until(job)), window);
+                payers.entry(Payer::of(job, &Default::default())).or_default().add(&own.held);
+                load.change(&own, Sign::Plus);
+            }
+            payers.retain(|_, held| !held.is_empty());
+            prop_assert_eq!(ledger.totals(window, Sums::ByPayer, until).unwrap().payers.into_iter().collect::<HashMap<_, _>>(), payers);
+            for each in ledger.totals(window, Sums::Loads, until).unwrap().loads.values().flat_map(BTreeMap::values) {
+                load.change(each, Sign::Minus);
+            }
+            prop_assert_eq!(load, Load::default());
+        }
+        prop_assert_eq!(ledger.rebuild_rollups().unwrap().1, 0);
     }
 }
 
@@ -94,4 +133,20 @@ fn an_array_longer_than_a_page_comes_in_the_order_of_its_tasks() {
     let folder = tempfile::tempdir().unwrap();
     let mut ledger = ledger_of(&folder, &(1..5000).map(task).collect::<Vec<_>>());
     assert!(ledger.jobs(&Query::default()).map(|record| record.unwrap().job.id.0).eq((1..5000).rev()));
+}
+
+#[test]
+fn a_user_with_more_jobs_than_an_index_gives_at_once_gets_them_all() {
+    let job = |id: u32| {
+        let submit = Some(Timestamp(1_000_000 + i64::from(id.saturating_sub(35_000))));
+        let progress = Progress { end: submit, ..Progress::default() };
+        Record {
+            job: Job { id: JobId(id), submit, eligible: submit, uid: Some(1), progress, ..Job::default() },
+            ..Record::default()
+        }
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let query = Query { users: vec![User { name: None, uid: Some(1) }], ..Query::default() };
+    let mut ledger = ledger_of(&folder, &(1..70_000).map(job).collect::<Vec<_>>());
+    assert!(ledger.jobs(&query).map(|record| record.unwrap().job.id.0).eq(1..70_000));
 }

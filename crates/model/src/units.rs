@@ -74,6 +74,7 @@ impl Mebibytes {
 }
 
 impl Seconds {
+    pub const HOUR: Self = Self(3600);
     pub const fn micros(self) -> Micros {
         Micros(self.0.saturating_mul(1_000_000))
     }

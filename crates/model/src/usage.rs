@@ -203,9 +203,6 @@ pub struct Load {
 }
 
 impl Load {
-    /// Every zone's hours begin on a quarter.
-    pub const PERIOD: Seconds = Seconds(900);
-
     pub fn of(tenure: Tenure, window: Window) -> Self {
         Self { held: tenure.held(window), waited: tenure.waited(window) }
     }
@@ -226,6 +223,6 @@ pub enum Sums {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
     pub payers: Vec<(Payer, Held)>,
-    /// By cluster, and by the start of each [`Load::PERIOD`].
+    /// By cluster, and by the start of each hour from the window's start on.
     pub loads: BTreeMap<Text, BTreeMap<Timestamp, Load>>,
 }

@@ -34,7 +34,14 @@ pub struct Arguments {
     #[arg(short, long = "all_clusters", conflicts_with_all = ["cluster", "local"])]
     all_clusters: bool,
     /// Report on these clusters; the jobs of sledger run are on "local" [default: this machine's]
-    #[arg(short = 'M', long, value_name = "LIST", conflicts_with = "local")]
+    #[arg(
+        short = 'M',
+        long,
+        env = "SREPORT_CLUSTER",
+        hide_env_values = true,
+        value_name = "LIST",
+        conflicts_with = "local"
+    )]
     cluster: Option<String>,
     /// Report on this machine's cluster
     #[arg(long)]
@@ -63,6 +70,8 @@ pub struct Arguments {
     /// Accepted, as Slurm's are. They change no report
     #[arg(short = 'Q', long, short_alias = 'v', aliases = ["verbose", "immediate", "federation"], hide = true)]
     quiet: bool,
+    #[arg(long, action = clap::ArgAction::Help, hide = true)]
+    usage: (),
     /// The report, and its conditions
     #[arg(value_name = "REPORT")]
     words: Vec<String>,

@@ -89,7 +89,7 @@ fn write(out: &mut String, mut amount: f64, unit: Unit, scaling: Scaling, base: 
     } else {
         write_hundredths(out, amount);
     }
-    out.extend(SUFFIXES.get(power).unwrap_or(&"?").chars());
+    out.push_str(SUFFIXES.get(power).unwrap_or(&"?"));
 }
 
 /// The amount in ones, where each suffix is `base` times the one before and no suffix means `default`.

@@ -149,6 +149,10 @@ pub fn counts(resources: &Resources) -> impl Iterator<Item = (&str, u64)> {
     built_in.into_iter().filter_map(|(name, count)| Some((name, count?))).chain(other)
 }
 
+pub fn count(resources: &Resources, name: &str) -> Option<u64> {
+    counts(resources).find(|(known, _)| *known == name).map(|(_, count)| count)
+}
+
 pub fn write(out: &mut String, resources: &Resources, scaling: Scaling) {
     write_list(out, counts(resources), |out, name, count| {
         if is_size(name) {

@@ -6,7 +6,8 @@ use proptest::prelude::*;
 use sledger_model::{ArrayTasks, Job, JobId, Mebibytes, Micros, PartOf, Seconds, StepId, Timestamp, hostlist};
 use sledger_slurm::moment::{Clock, TimeFormat};
 use sledger_slurm::size::{Scaling, Unit};
-use sledger_slurm::{directives, duration, job_id, pattern, size, tres, written};
+use sledger_slurm::version::Version;
+use sledger_slurm::{codes, directives, duration, job_id, lists, pattern, size, tres, written};
 
 /// 2027-01-02T08:30:00 in Berlin.
 fn clock() -> Clock {
@@ -95,6 +96,9 @@ proptest! {
         };
         let hosts: Vec<_> = items.iter().flat_map(expand).chain(["last".to_owned()]).collect();
         prop_assert_eq!(hostlist::count(&list), Some(hosts.len() as u64));
+        let all = hostlist::Hosts::parse(&list).unwrap();
+        prop_assert!(all.meets("none,last") && !all.meets("r1n9,r[5-6]n[00-99]") && !all.meets("r1n[100-999]"));
+        prop_assert!(hosts.iter().all(|host| all.meets(host) && hostlist::Hosts::parse(host).unwrap().meets(&list)));
         for (index, host) in (0..).zip(&hosts) {
             prop_assert_eq!(&written(|out| hostlist::write_nth(out, &list, index).unwrap()), host);
         }
@@ -105,9 +109,23 @@ proptest! {
     #![proptest_config(ProptestConfig::with_cases(3000))]
 
     #[test]
+    fn a_sluid_reads_back(sluid: u64) {
+        prop_assert_eq!(codes::parse_sluid(&written(|out| codes::write_sluid(out, sluid))), Some(sluid));
+    }
+
+    #[test]
+    fn hundredths_are_rounded_as_printf_does(count in 1..1u64 << 40, zeros in 0..20u32) {
+        let bytes = (count >> zeros << zeros).max(1) as f64;
+        let (ours, mebibytes) = (written(|out| size::write_binary(out, bytes, Unit::One, Scaling::To(Unit::Mega))), bytes / 1_048_576.0);
+        prop_assert_eq!(ours, format!("{mebibytes:.0$}M", if mebibytes.fract() == 0.0 { 0 } else { 2 }));
+    }
+
+    #[test]
     fn no_text_crashes_a_parser(text in "(now|#SBATCH |0x)?([-0-9:.,/_+%\\[\\] 'TGKjaé]|99999999999999999999|9223372036854775807){0,9}") {
         let _ = (clock().parse(&text), duration::parse_limit(&text), size::parse_memory(&text), job_id::parse_selector(&text));
         let _ = (job_id::parse_task_bitmap(&text, None), tres::parse_generic(&text), directives::parse(&text));
+        let _ = (lists::split(&text), lists::parse_range(&text), text.parse::<Version>(), codes::parse_sluid(&text));
+        let _ = hostlist::Hosts::parse(&text).map(|hosts| hosts.meets(&text));
         pattern::expand(&text, &Job::default(), StepId::Batch, 0);
         written(|out| clock().write(out, Timestamp(0), &TimeFormat::Custom(text.clone())));
         if let Some(count @ 1..) = hostlist::count(&text) {

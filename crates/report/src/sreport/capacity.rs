@@ -13,8 +13,6 @@ use sledger_slurm::tres;
 
 use super::{History, Run};
 
-const HOUR: Seconds = Seconds(3600);
-
 /// One resource's time. All but `over` add up to what the cluster had.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Shares {
@@ -73,9 +71,8 @@ struct Reserved<'a> {
 struct Hour<'a> {
     /// From the start of the cluster's first registration in it to the end of the last.
     registered: Option<Window>,
-    /// What each of them listed.
-    registrations: Vec<&'a Resources>,
-    had: Held,
+    /// What each of them listed, and for how long.
+    registrations: Vec<(&'a Resources, Seconds)>,
     load: Load,
     down: Held,
     planned_down: Held,
@@ -86,20 +83,25 @@ struct Hour<'a> {
 
 /// Jobs may share a node, so nodes are no capacity.
 fn capacity(resources: &Resources, window: Window) -> Held {
-    Held::of(&Resources { nodes: None, ..resources.clone() }, window.length())
+    let mut held = Held::of(resources, window.length());
+    held.add_one(Held::NODE, held.get(Held::NODE).wrapping_neg());
+    held
 }
 
 impl Hour<'_> {
     fn count(&self, resource: &str) -> Option<u64> {
-        let mut listed = self.registrations.iter().rev().flat_map(|resources| tres::counts(resources));
-        listed.find(|(name, _)| *name == resource && *name != Held::NODE).map(|(_, count)| count)
+        let listed = self.registrations.iter().rev().find_map(|(resources, _)| tres::count(resources, resource));
+        listed.filter(|_| resource != Held::NODE)
     }
 
     /// None if the cluster has no such resource. Each claim gets what those before it have left.
     fn shares(&self, resource: &str) -> Option<Shares> {
         self.count(resource)?;
-        let [had, allocated, down, planned_down] =
-            [&self.had, &self.load.held, &self.down, &self.planned_down].map(|held| held.get(resource));
+        let had_in =
+            |(resources, length): &(&Resources, Seconds)| Some(length.times(tres::count(resources, resource)?));
+        let Seconds(had) = self.registrations.iter().filter_map(had_in).sum();
+        let [allocated, down, planned_down] =
+            [&self.load.held, &self.down, &self.planned_down].map(|held| held.get(resource));
         let waited = if resource == Held::CPU { self.load.waited } else { 0 };
         if had == 0 {
             let over = [allocated, down, planned_down].into_iter().fold(waited, u64::saturating_add);
@@ -132,7 +134,7 @@ impl<'a> Capacity<'a> {
         run: &'a Run<'a>,
         cluster: &Text,
         site: &'a [SiteRecord],
-        loads: Option<&BTreeMap<Timestamp, Load>>,
+        loads: Option<BTreeMap<Timestamp, Load>>,
         history: &mut dyn History,
     ) -> Result<Self> {
         let mut capacity = Self { run, hours: BTreeMap::new() };
@@ -163,7 +165,7 @@ impl<'a> Capacity<'a> {
     /// Calls `each` with every hour that a window touches, and the window's part of it.
     fn each_hour(&mut self, window: Window, mut each: impl FnMut(&mut Hour<'a>, Window)) {
         let window = window.within(self.run.counted());
-        for hour in window.periods(self.run.window.start, HOUR) {
+        for hour in window.periods(self.run.window.start, Seconds::HOUR) {
             each(self.hours.entry(hour.start).or_default(), window.within(hour));
         }
     }
@@ -178,14 +180,13 @@ impl<'a> Capacity<'a> {
             Fact::Event { state, .. } if NodeState(*state).is_in_maintenance() => {}
             Fact::Event { node, resources, state: 0, .. } if node.is_empty() => {
                 hour.registered = Some(Window { end: part.end, ..hour.registered.unwrap_or(part) });
-                hour.registrations.push(resources);
-                hour.had.add(&capacity(resources, part));
+                hour.registrations.push((resources, part.length()));
             }
             Fact::Event { node, resources, .. } if node.is_empty() => {
                 hour.outages.push((part, Remainder { whole: capacity(resources, part), ..Remainder::default() }));
             }
             Fact::Event { node, resources, state, .. } => {
-                let Some((span, whole_cluster)) = hour.registered.zip(hour.registrations.last().copied()) else {
+                let Some((span, (whole_cluster, _))) = hour.registered.zip(hour.registrations.last().copied()) else {
                     return;
                 };
                 let mut unreserved = part.within(span).length();
@@ -215,13 +216,13 @@ impl<'a> Capacity<'a> {
     fn add_loads(
         &mut self,
         cluster: &Text,
-        loads: &BTreeMap<Timestamp, Load>,
+        mut loads: BTreeMap<Timestamp, Load>,
         history: &mut dyn History,
     ) -> Result<()> {
         let run = self.run;
         for (start, hour) in &mut self.hours {
-            let window = Window { start: *start, end: *start + HOUR };
-            loads.range(window.start..window.end).for_each(|(_, load)| hour.load.change(load, Sign::Plus));
+            let window = Window { start: *start, end: *start + Seconds::HOUR };
+            hour.load = loads.remove(start).unwrap_or_default();
             let Some(span) = hour.registered.filter(|_| hour.is_irregular(window)) else { continue };
             hour.load.waited = 0;
             let query = Query { parts: Parts { notes: true, ..Parts::default() }, ..run.jobs_in(cluster, window) };

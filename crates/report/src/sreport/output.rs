@@ -15,7 +15,7 @@ use crate::table::{Overflow, abbreviates};
 pub struct Unit {
     /// None for only a percentage.
     time: Option<(Seconds, &'static str)>,
-    has_percentage: bool,
+    pub(super) has_percentage: bool,
 }
 
 const SECONDS: (Seconds, &str) = (Seconds(1), "Seconds");

@@ -203,6 +203,6 @@ impl Request {
         };
         let today = clock.local(clock.now).date();
         let start = hour(self.start, for_start, today.yesterday().ok()?)?;
-        Some(Window { start, end: hour(self.end, for_end, today)?.max(start + Seconds(3600)) })
+        Some(Window { start, end: hour(self.end, for_end, today)?.max(start + Seconds::HOUR) })
     }
 }

@@ -39,14 +39,17 @@ impl Run<'_> {
         let name = if self.settings.resources.is_some() { "tresname," } else { "" };
         let mut columns = self.columns(&format!("cluster,{name}allocated,down,{third},idle,reserved,reported"))?;
         let site = self.events_and_reservations(history)?;
-        let totals = history.totals(self.window, Sums::Loads, &|job| self.until(job))?;
+        let mut totals = history.totals(self.window, Sums::Loads, &|job| self.until(job))?;
+        let shows_count =
+            self.settings.unit.has_percentage || columns.iter().any(|column| column.field == Field::Count);
         let mut lines = Vec::new();
         for cluster in self.clusters {
-            let none = BTreeMap::new();
-            let capacity = Capacity::new(self, cluster, &site, totals.loads.get(cluster).or(Some(&none)), history)?;
-            let joules = capacity.shares(Held::ENERGY).map_or(0, |energy| energy.allocated);
+            let loads = totals.loads.remove(cluster).unwrap_or_default();
+            let joules = loads.values().map(|load| load.held.get(Held::ENERGY)).fold(0, u64::saturating_add);
+            let capacity = Capacity::new(self, cluster, &site, Some(loads), history)?;
             lines.extend(self.resources.iter().filter_map(|resource| {
-                let (shares, count) = (capacity.shares(resource)?, self.usual_count(capacity.counts(resource)));
+                let count = if shows_count { self.usual_count(capacity.counts(resource)) } else { 0 };
+                let shares = capacity.shares(resource)?;
                 Some(Line { cluster, resource, shares, count, joules })
             }));
         }
