@@ -50,13 +50,13 @@ def option(short: str, long: str, value: str | None = None) -> list[str]:
 
 
 def spell_time(time: int, zone: str, is_recent: bool) -> str:
-    if chance(0.1):
+    local, today = datetime.fromtimestamp(time, ZoneInfo(zone)), datetime.now(ZoneInfo(zone))
+    if chance(0.1) or local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset():
         return f"uts{time}"
     if is_recent and chance(0.2):
         return rng.choice(["now", "now-30", "now-2minutes", "now - 1 hour", "now+1days", "today", "midnight", "noon", "tomorrow"])
     exact = ["%Y-%m-%dT%H:%M:%S"] * 4 + ["%m/%d/%y-%H:%M:%S", "%Y-%m-%d %H:%M:%S", "%m.%d.%y-%I:%M:%S %p"]
     rough = ["%H:%M:%S", "%I:%M%p"] if is_recent else ["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%m%d%y", "%m/%d/%y"]
-    local, today = datetime.fromtimestamp(time, ZoneInfo(zone)), datetime.now(ZoneInfo(zone))
     if local.year == today.year - (local.month > today.month):
         rough += ["%m/%d", "%m%d", "%m.%d-%H:%M"]
     return local.strftime(rng.choice(exact + rough))

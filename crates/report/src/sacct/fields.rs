@@ -134,7 +134,7 @@ pub static FIELDS: &[Field] = &[
     field("Reservation", 20, NOTES, "Reservation it ran in", |row| row.reservation().map(Value::Text)),
     field("ReservationId", 8, NOTES, "Id of the reservation", |row| row.note(Note::ReservationId)),
     field("ReqReservation", 20, NOTES, "Reservation asked for", |row| row.note(Note::RequestedReservation)),
-    field("Restarts", 8, NOTES, "Times it was requeued", |row| row.note(Note::Restarts)),
+    field("Restarts", 8, NOTES, "Times it was requeued", |row| row.note(Note::Restarts).or(row.upgrade_default())),
     field("SegmentSize", 11, NOTES, "Nodes in each segment", |row| row.note(Note::SegmentSize)),
     field("SLUID", 14, NOTES, "Id that never wraps", |row| with_number(row.job_note(Note::DatabaseIndex), Value::Sluid)),
     field("Start", 19, JOB, "When it started", |row| row.start()),

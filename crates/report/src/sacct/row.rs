@@ -75,6 +75,11 @@ impl<'a> Row<'a> {
         cell.or(self.is_from_database().then_some(default))
     }
 
+    /// What an upgrade would have put in a job's column that its release lacks.
+    pub(super) fn upgrade_default(&self) -> Cell<'a> {
+        self.job_only().filter(|_| self.is_as_recorded() && self.is_from_database()).map(|_| Value::Number(0))
+    }
+
     pub(super) fn notes(&self) -> &'a Notes {
         self.step.map_or(&self.record.notes, |step| &step.notes)
     }

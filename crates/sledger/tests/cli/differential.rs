@@ -16,16 +16,9 @@ struct VariedJobs<'a>(&'a Site);
 impl<'a> VariedJobs<'a> {
     fn submit(site: &'a Site) -> Self {
         let jobs = Self(site);
-        let script = format!(
-            "timeout 300 {}; mariadb slurm_acct_db <{}
-             sacctmgr -i rollup 2026-02-28 2026-04-02
-             sacctmgr -i rollup $(date -d '-2 hours' +%FT%H:00) $(date -d '+1 hour' +%FT%H:00)
-             mariadb-dump --single-transaction slurm_acct_db | ./sledger import -
-             ./sledger link links",
-            lab_file("varied-jobs"),
-            lab_file("varied-history.sql")
-        );
-        lab_shell(site, &script).success();
+        let (submit, history) = (lab_file("varied-jobs"), lab_file("varied-history.sql"));
+        lab_shell(site, &format!("timeout 300 {submit}; mariadb slurm_acct_db <{history}; ./sledger link links"))
+            .success();
         jobs
     }
 }
@@ -36,9 +29,21 @@ impl Drop for VariedJobs<'_> {
     }
 }
 
-/// The last line of `lab/compare` has how many lines it ran, and how many of them Slurm had much to say to.
+/// Imports the lab's history and runs `lab/compare`, whose last line has how many commands it ran, and how many of them
+/// Slurm had much to say to. Slurm may still change a job, and if it did so meanwhile, all is done again.
 #[track_caller]
-fn assert_same(outcome: Outcome, count: usize, least_answered: usize) {
+fn assert_same(site: &Site, count: usize, least_answered: usize, compare: impl Fn() -> Outcome) {
+    let checksum = "mariadb slurm_acct_db -e 'checksum table lab_job_table, lab_step_table, lab_event_table'";
+    let import = "sacctmgr -i rollup 2026-02-28 2026-04-02
+        sacctmgr -i rollup $(date -d '-2 hours' +%FT%H:00) $(date -d '+1 hour' +%FT%H:00)
+        mariadb-dump --single-transaction slurm_acct_db | ./sledger import -
+        chmod a+r ledger.db";
+    let attempt = |_| {
+        let before = lab_shell(site, checksum).success();
+        lab_shell(site, import).success();
+        Some(compare()).filter(|outcome| outcome.status == Some(0) || lab_shell(site, checksum).success() == before)
+    };
+    let outcome = (0..3).find_map(attempt).expect("the lab's jobs kept changing");
     let summary = outcome.out.lines().last().unwrap_or_default();
     let counts: Vec<usize> = summary.split(' ').filter_map(|word| word.parse().ok()).collect();
     assert!(
@@ -50,6 +55,10 @@ fn assert_same(outcome: Outcome, count: usize, least_answered: usize) {
     println!("{summary}");
 }
 
+fn compare_in_lab(site: &Site) -> Outcome {
+    lab_shell(site, &format!("{} $PWD/links <lines", lab_file("compare")))
+}
+
 fn compare_random(site: &Site, command: &str, count: usize) {
     let list = "SLURM_TIME_FORMAT=%s sacct -aDnP -o JobID,JobIDRaw,Submit,End";
     lab_shell(site, &format!("sacct -e >fields; ({list} -S 2026-01-01; {list} -j $(seq -s, 200)) >jobs")).success();
@@ -57,7 +66,7 @@ fn compare_random(site: &Site, command: &str, count: usize) {
     let generate =
         format!("python3 {} {command} {count} {seed} \"$(cat fields)\" <jobs >lines", lab_file("queries.py"));
     site.shell(&generate).success();
-    assert_same(lab_shell(site, &format!("{} $PWD/links <lines", lab_file("compare"))), count, count * 2 / 5);
+    assert_same(site, count, count * 2 / 5, || compare_in_lab(site));
 }
 
 /// The clients need Python, so they run outside the lab, and reach its commands or ours through wrappers.
@@ -74,7 +83,7 @@ fn compare_clients(site: &Site) {
     let names = ["reportseff", "slurm2sql", "submitit", "job-defense-shield"];
     site.write("lines", names.map(|name| format!("{clients} {name}\n")).concat());
     let path = format!("export PATH=$PWD/theirs:{}:$PATH", installed.display());
-    assert_same(site.shell(&format!("{path}; {} $PWD/ours <lines", lab_file("compare"))), 4, 4);
+    assert_same(site, 4, 4, || site.shell(&format!("{path}; {} $PWD/ours <lines", lab_file("compare"))));
     for name in names {
         // With repairs some figures differ, but each client must still understand every line.
         let lines = |prefix: &str| site.shell(&format!("{path}; {prefix} {clients} {name}")).success().lines().count();
@@ -103,6 +112,9 @@ fn the_drop_ins_print_what_slurms_commands_do() {
         "sacct -u nobody-at-all",
         "sacct -q nothing",
         "sacct stray",
+        "TZ=America/New_York sreport user top start=2026-03-08 end=2026-03-09",
+        "TZ=America/New_York sreport user top start=2026-03-08T01:45 end=2026-03-08T09:00",
+        "TZ=Europe/Berlin sreport user top start=2026-03-28 end=2026-03-29T01:45",
         "sacct -u -1 -M all -t -S now-1hours",
         "runuser -u ada -- env PATH=$PATH sacct -S now-1hours",
         "runuser -u ada -- env PATH=$PATH sacct -S now-1hours -N n2",
@@ -110,11 +122,7 @@ fn the_drop_ins_print_what_slurms_commands_do() {
         "sacct -a -S 2026-01-01 -l | head -n 1; echo ${PIPESTATUS[0]}",
     ];
     site.write("lines", fixed.map(|line| format!("{line}\n")).concat());
-    assert_same(
-        lab_shell(&site, &format!("chmod a+r ledger.db; {} $PWD/links <lines", lab_file("compare"))),
-        fixed.len(),
-        6,
-    );
+    assert_same(&site, fixed.len(), 6, || compare_in_lab(&site));
     compare_random(&site, "sreport", 500);
     compare_random(&site, "sacct", 2000);
     compare_clients(&site);

@@ -39,8 +39,9 @@ fn assert_prints(site: &Site, version: &str, command: &str, slurms: &str) {
     let settings = format!("PATH=$PWD/links:$PATH SLEDGER_AS_RECORDED=1 SLEDGER_SLURM_VERSION={version}");
     let ours = site.shell(&format!("export {settings} SLEDGER_NOW={NOW_OF_26_05}; {command}"));
     let (ours, errors, slurms) = (portable(&ours.out), ours.err, portable(slurms));
-    let first = ours.lines().zip(slurms.lines()).find(|(ours, slurms)| ours != slurms);
-    assert!(ours == slurms, "{command}\n{first:#?}\n{errors}");
+    let first =
+        ours.split(['\n', '|']).zip(slurms.split(['\n', '|'])).enumerate().find(|(_, (ours, slurms))| ours != slurms);
+    assert!(ours == slurms, "{command}\n{first:?}\n{errors}");
 }
 
 /// Each command follows `$ `, and an empty line follows its output.
@@ -67,23 +68,32 @@ fn whole_listings() {
     for (version, arguments, file) in [
         ("26.05.3", "-a -D -S 2020-01-01 -P -o ALL", "sacct.txt"),
         ("24.11.7", "-a -D -S 2020-01-01 -P -o ALL", "sacct-24.11-client.txt"),
-        ("26.05.3", "-a -D -j $(seq -s, 50) -P -o ALL", "sacct-by-id.txt"),
         ("26.05.3", "-a -S 2020-01-01", "sacct-default.txt"),
         ("26.05.3", "-a -D -S 2020-01-01 --json", "sacct.json"),
         ("26.05.3", "--helpformat", "helpformat.txt"),
     ] {
         assert_prints(&site, version, &format!("sacct {arguments}"), &read(&format!("26.05/{file}")));
     }
+    // The wait of a job that is due in 2030 tells when this one was made.
+    let by_id = "SLEDGER_NOW=2027-01-02T06:18:48 sacct -a -D -j $(seq -s, 50) -P -o ALL";
+    assert_prints(&site, "26.05.3", by_id, &read("26.05/sacct-by-id.txt"));
 }
 
 #[test]
 fn the_release_follows_the_history_and_is_24_11_at_least() {
-    for (history, release) in [("23.02", "24.11"), ("24.11", "24.11"), ("26.05", "26.05")] {
+    for (history, release, now) in
+        [("23.02", "24.11", "06:18:42"), ("24.11", "24.11", "06:18:42"), ("26.05", "26.05", "06:18:45")]
+    {
         let site = linked(&format!("upgrade-chain/{history}/dump.sql"));
         assert_eq!(site.ok("sacct -V"), format!("slurm {release}.0\n"));
         for (arguments, file) in [("-S 2020-01-01", "sacct.txt"), ("-j $(seq -s, 50)", "sacct-by-id.txt")] {
             let slurms = read(&format!("upgrade-chain/{release}/{file}"));
-            assert_prints(&site, "", &format!("sacct -a -D -P -o ALL {arguments}"), &slurms);
+            assert_prints(
+                &site,
+                "",
+                &format!("SLEDGER_NOW=2027-01-02T{now} sacct -a -D -P -o ALL {arguments}"),
+                &slurms,
+            );
         }
     }
     for (listing, release) in [("sacct.json", "26.05"), ("sacct.txt", "26.05"), ("sacct-24.11-client.txt", "24.11")] {
