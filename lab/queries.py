@@ -15,9 +15,11 @@ from zoneinfo import ZoneInfo
 MARCH, DAY = 1772323200, 86400
 WHOLE_HOUR_ZONES = ["UTC", "America/New_York", "Europe/Berlin", "Australia/Sydney"]
 ZONES = [*WHOLE_HOUR_ZONES, "Asia/Kolkata", "Australia/Lord_Howe"]
-STATES = "PD R S CD CA F TO NF OOM RQ RS pending Running completed FAILED PREEMPTED".split()
-USERS = "ada ben cy u000 u001 u002 u007".split()
-ACCOUNTS = "physics astro biology proj00 proj01 PROJ02 root".split()
+STATES = [
+    "PD", "R", "S", "CD", "CA", "F", "TO", "NF", "OOM", "RQ", "RS", "pending", "Running", "completed", "FAILED", "PREEMPTED",
+]
+USERS = ["ada", "ben", "cy", "u000", "u001", "u002", "u007"]
+ACCOUNTS = ["physics", "astro", "biology", "proj00", "proj01", "PROJ02", "root"]
 
 rng = random.Random()
 
@@ -37,8 +39,12 @@ def some(choices: Sequence[str], most: int = 3) -> str:
     return ",".join(rng.sample(choices, rng.randint(1, min(most, len(choices)))))
 
 
+def among(text: str) -> list[str]:
+    return text.split()
+
+
 def pick(text: str) -> str:
-    return rng.choice(text.split())
+    return rng.choice(among(text))
 
 
 def option(short: str, long: str, value: str | None = None) -> list[str]:
@@ -135,7 +141,8 @@ def sacct(jobs: Sequence[Job], names: Sequence[str]) -> str:
     parts += [words for share, words in extras if chance(share)]
     rng.shuffle(parts)
     settings = [
-        (1.0, "TZ", zone), (0.2, "SLURM_TIME_FORMAT", rng.choice(["%s", "relative", "standard", "%FT%T%z", "%a %e %b %H:%M %Z", "%c"])),
+        (1.0, "TZ", zone),
+        (0.2, "SLURM_TIME_FORMAT", rng.choice(["%s", "relative", "standard", "%FT%T%z", "%a %e %b %H:%M %Z", "%c"])),
         (0.1, "SACCT_FORMAT", fields(names, 5)), (0.1, "SLURM_BITSTR_LEN", pick("0 20 100")),
     ]
     environment = [f"{name}={shlex.quote(value)}" for share, name, value in settings if chance(share)]
@@ -143,20 +150,21 @@ def sacct(jobs: Sequence[Job], names: Sequence[str]) -> str:
 
 
 def sreport(jobs: Sequence[Job]) -> str:
-    of_clusters = "Accounts Cluster Login Proper TresName Used Energy WCKey".split()
+    of_clusters = among("Accounts Cluster Login Proper TresName Used Energy WCKey")
     people = [f"users={some(USERS)}", f"accounts={some(ACCOUNTS[:-1])}"]
     sizes = ["grouping=" + pick("2,8,33 4%6,16"), "PrintJobCount", "FlatView", "AcctAsParent", "partitions=gpu", *people]
     name, conditions, columns = rng.choice([
-        ("cluster Utilization", [], "Cluster TresName Allocated Down PlannedDown Idle Planned Reported Over TresCount".split()),
+        ("cluster Utilization", [], among("Cluster TresName Allocated Down PlannedDown Idle Planned Reported Over TresCount")),
         ("cluster ut", ["clusters=lab"], ["al", "d", "res", "cpucount"]),
         ("cluster AccountUtilizationByUser", ["tree", "tree", *people], of_clusters),
-        ("cluster AccountUtilizationByQOS", ["tree", "qoslevel=high", people[1]], "Accounts Used QOS QOSID Login".split()),
+        ("cluster AccountUtilizationByQOS", ["tree", "qoslevel=high", people[1]], among("Accounts Used QOS QOSID Login")),
         ("cluster UserUtilizationByAccount", people, of_clusters),
         ("cluster " + pick("UW WCKeyUtilizationByUser"), ["wckeys=genome", "user=cy,ada"], of_clusters),
         ("user " + pick("top TopUsage"), ["group", "topcount=" + pick("1 25 -1"), *people], of_clusters[:-1]),
         ("job " + pick("SizesByAccount sizes SizesByWckey SizesByAccountAndWckey"), sizes, ["Cluster", "Account", "Wckey"]),
         ("reservation utilization", ["names=class,course", "ids=902", "nodes=c[001-101],n3"],
-         "Name Cluster Start End Nodes Flags Associations TotalTime TresCount TresName TresTime Allocated Idle ReservationId".split()),
+         among("Name Cluster Start End Nodes Flags Associations TotalTime TresCount TresName TresTime Allocated Idle "
+               "ReservationId")),
     ])
     # A cluster's mean size goes by the days of slurmdbd's zone.
     is_whole = name.lower().startswith("cluster ut")
