@@ -1,5 +1,6 @@
 //! Runs and measures jobs, and spools their records. No SQL.
 
+pub mod hardware;
 mod measure;
 pub mod run;
 pub mod spool;
@@ -7,6 +8,8 @@ pub mod srun;
 mod system;
 
 use std::io::Write;
+
+pub use sledger_collect::Root;
 
 /// In one step.
 pub const MOST_TASKS: u32 = 4096;

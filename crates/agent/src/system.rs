@@ -138,6 +138,18 @@ pub fn fork_into(cgroup: &File) -> io::Result<Option<Pid>> {
         .map(|pid| Pid::from_raw(pid as i32))
 }
 
+/// For a forked child that goes on without `exec` and never returns. It must not keep a job's pipes open, nor write to them.
+pub fn close_all_but(kept: BorrowedFd) -> io::Result<()> {
+    let number = |entry: std::fs::DirEntry| entry.file_name().to_str()?.parse::<i32>().ok();
+    let open: Vec<_> = std::fs::read_dir("/proc/self/fd")?.flatten().filter_map(number).collect();
+    for descriptor in open.into_iter().filter(|descriptor| *descriptor != kept.as_raw_fd()) {
+        // SAFETY: what owns it is never used or dropped again.
+        unsafe { libc::close(descriptor) };
+    }
+    // These take the numbers of the standard streams, for a library that prints.
+    (0..3).try_for_each(|_| File::options().read(true).write(true).open("/dev/null").map(std::mem::forget))
+}
+
 /// Ends a forked child without running what belongs to its parent.
 pub fn exit_now(status: u8) -> ! {
     // SAFETY: `_exit` touches no memory.

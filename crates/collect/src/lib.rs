@@ -1,7 +1,9 @@
-//! Reads what the kernel knows about processes and cgroups. Knows nothing of the ledger.
+//! Reads what the kernel knows about processes, cgroups and hardware. Knows nothing of the ledger.
 
 pub mod cgroup;
 pub mod clock;
+pub mod hardware;
+mod machine;
 pub mod process;
 
 use std::fs::File;
@@ -20,10 +22,14 @@ impl Default for Root {
 
 /// None if the file is gone or not ours to read, which for a process's files is routine.
 fn read(path: impl AsRef<Path>) -> Option<String> {
+    try_read(path.as_ref()).ok()
+}
+
+fn try_read(path: &Path) -> std::io::Result<String> {
     let mut bytes = Vec::with_capacity(4096);
     // Through `take`, the file is not asked for its size, which the kernel's files do not know.
-    File::open(path).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    File::open(path)?.take(u64::MAX).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// The number after each of `keys`, in lines of `key value` or `key: value unit`.

@@ -2,17 +2,20 @@
 //!
 //! A source is read to its end into a [`History`] before anything is handed on, so a bad one changes no ledger.
 
+mod basil;
 mod dump;
 mod input;
+mod inventory;
 mod listing;
 pub mod live;
 pub mod sacct;
 mod slurmdbd;
 mod staging;
 
-pub use input::read;
+pub use input::{read, read_inventory};
+pub use inventory::ask_alps;
 pub use listing::Options;
-use sledger_model::{Fact, Item, Release, SiteRecord, Text};
+use sledger_model::{Fact, Inventory, Item, Release, SiteRecord, Text};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -20,6 +23,9 @@ pub enum Error {
     Malformed { line: u64, cause: String },
     #[error("{0}")]
     Unsuitable(String),
+    /// ALPS says that it cannot answer.
+    #[error("{0}")]
+    Refused(String),
     #[error("cannot write working files (set TMPDIR to a folder with more room): {0}")]
     Staging(String),
     #[error("the database: {0}")]
@@ -36,6 +42,7 @@ pub struct History(Contents);
 enum Contents {
     Database(Box<slurmdbd::Database>),
     Listing(Box<listing::Listing>),
+    Inventory(Box<Inventory>),
 }
 
 impl History {
@@ -46,6 +53,7 @@ impl History {
         match &self.0 {
             Contents::Database(database) => database.each_item(each),
             Contents::Listing(listing) => listing.each_item(each),
+            Contents::Inventory(inventory) => inventory::items(inventory).try_for_each(each),
         }
     }
 }

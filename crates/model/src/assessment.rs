@@ -55,7 +55,10 @@ impl Assessment {
         };
         let untracked_gpus = job.untracked.as_ref().and_then(|untracked| untracked.gpus());
         let gpus = job.allocated.gpus().or(job.requested.gpus()).max(untracked_gpus);
-        let gpu_efficiency = || Some(gpu_time_used(steps, now)?.share_of(elapsed?.times(gpus?))?.min(1.0));
+        let gpu_efficiency = || match &record.measurement {
+            Some(measured) => measured.hardware.gpu_efficiency(measured.elapsed),
+            None => Some(gpu_time_used(steps, now)?.share_of(elapsed?.times(gpus?))?.min(1.0)),
+        };
         Self {
             elapsed,
             cpus: job.cpus(),
@@ -138,7 +141,7 @@ impl Job {
 
 /// Slurm gives each step the percentages of its tasks' GPUs, added up, as of its last sample.
 fn gpu_time_used(steps: &[Step], now: Timestamp) -> Option<Micros> {
-    let utilization = Resource::Other("gres/gpuutil".into());
+    let utilization = Resource::Other(crate::hardware_use::GPU_BUSY.into());
     let used = |step: &Step| {
         let percent = step.total(&utilization, Direction::In)?;
         Some(Micros(step.progress.known_elapsed(now)?.micros().times(percent).0 / 100))

@@ -170,3 +170,25 @@ pub fn position(list: &str, host: &str) -> Option<u64> {
         found
     })
 }
+
+/// The list of these hosts, in their order, with neighbours that differ only in a last number in one bracket.
+pub fn compress<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
+    let hosts: Vec<_> = hosts.into_iter().collect();
+    // What comes before the number, the number as it is written, and its value.
+    let split = |host: &'a str| {
+        let (stem, written) = host.split_at(host.trim_end_matches(|last: char| last.is_ascii_digit()).len());
+        digits::<u32>(written).map(|number| (stem, written, u64::from(number)))
+    };
+    let item = |alike: &[&'a str]| {
+        let numbered: Vec<_> = alike.iter().copied().filter_map(split).collect();
+        let runs = numbered.chunk_by(|one, next| one.1.len() == next.1.len() && one.2 + 1 == next.2);
+        let ranges: Vec<_> = runs
+            .map(
+                |run| if let [first, .., last] = run { format!("{}-{}", first.1, last.1) } else { run[0].1.to_owned() },
+            )
+            .collect();
+        if let [only] = alike { (*only).to_owned() } else { format!("{}[{}]", numbered[0].0, ranges.join(",")) }
+    };
+    let items = hosts.chunk_by(|one, next| split(one).zip(split(next)).is_some_and(|(one, next)| one.0 == next.0));
+    items.map(item).collect::<Vec<_>>().join(",")
+}

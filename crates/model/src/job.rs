@@ -202,11 +202,15 @@ pub enum Source {
     /// What sacct printed in columns.
     #[n(3)]
     Text,
+    /// A reservation in an inventory of ALPS.
+    #[n(4)]
+    Inventory,
 }
 
 impl Source {
+    /// It may lack any part of a record.
     pub fn is_listing(self) -> bool {
-        matches!(self, Self::Json | Self::Text)
+        matches!(self, Self::Json | Self::Text | Self::Inventory)
     }
 }
 

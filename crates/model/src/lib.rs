@@ -4,8 +4,11 @@
 //! must be an `Option` or carry `#[cbor(default)]`, so that older records keep decoding.
 
 mod assessment;
+mod device;
 mod finding;
+mod hardware_use;
 pub mod hostlist;
+mod inventory;
 mod job;
 mod measurement;
 mod merge;
@@ -21,7 +24,10 @@ mod units;
 mod usage;
 
 pub use assessment::*;
+pub use device::*;
 pub use finding::*;
+pub use hardware_use::*;
+pub use inventory::*;
 pub use job::*;
 pub use measurement::*;
 pub use notes::*;

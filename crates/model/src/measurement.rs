@@ -6,7 +6,7 @@ use std::ops::Add;
 
 use minicbor::{Decode, Encode};
 
-use crate::{Bytes, CpuTime, Direction, Micros, Record, Resource, StepId, Text};
+use crate::{Bytes, CpuTime, Direction, HardwareUse, Micros, Note, NoteValue, Record, Resource, StepId, Text};
 
 /// What a figure rests on, from the firmest down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
@@ -27,6 +27,9 @@ pub enum Basis {
     /// The truth is higher.
     #[n(4)]
     AtLeast,
+    /// It includes whatever else ran on the node, or on the GPU.
+    #[n(5)]
+    NodeWide,
 }
 
 impl Basis {
@@ -41,6 +44,7 @@ impl Basis {
             Self::Reported => "reported",
             Self::Repaired => "repaired",
             Self::AtLeast => "at least",
+            Self::NodeWide => "node-wide",
         }
     }
 }
@@ -157,6 +161,9 @@ pub struct StepMeasurement {
     pub tasks: Vec<Usage>,
     #[n(4)]
     pub programs: Vec<Program>,
+    #[n(5)]
+    #[cbor(default)]
+    pub hardware: HardwareUse,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -171,6 +178,9 @@ pub struct Measurement {
     /// Whatever measured the job died, and the figures end at its last reading.
     #[n(3)]
     pub cut_short: bool,
+    #[n(4)]
+    #[cbor(default)]
+    pub hardware: HardwareUse,
 }
 
 impl Measurement {
@@ -200,9 +210,13 @@ impl Record {
     /// Puts measured usage in the place of whatever the scheduler reported for the same steps.
     pub fn apply_measurement(&mut self) {
         let Some(measurement) = &self.measurement else { return };
+        if let Some(energy) = measurement.hardware.energy() {
+            self.notes.set(Note::ConsumedEnergy, NoteValue::Number(energy.value.0));
+        }
         for step in &mut self.steps {
             let Some(measured) = measurement.step(step.id) else { continue };
             step.cpu = measured.usage.cpu.map(|cpu| cpu.value).or(step.cpu);
+            measured.hardware.apply(step, measured.elapsed);
             for (resource, direction, figure) in TASK_FIGURES {
                 if let Some(tasks) = measured.tasks.iter().map(figure).collect::<Option<Vec<_>>>() {
                     step.statistics.entry(resource, direction).set_from_tasks(&tasks);

@@ -36,7 +36,11 @@ impl Job {
             agree(whole_name(self), whole_name(other)).unwrap_or(true)
                 && agree(outcome(ours), outcome(theirs)).unwrap_or(true)
         };
-        let by_times = by_submit.or(agree(ours.start, theirs.start)).or(agree(ours.end, theirs.end));
+        // ALPS notes a start by its own clock.
+        let one_is_alps = self.source == Source::Inventory || other.source == Source::Inventory;
+        let by_start =
+            agree(ours.start, theirs.start).filter(|same| *same || !one_is_alps || self.source == other.source);
+        let by_times = by_submit.or(by_start).or(agree(ours.end, theirs.end));
         by_times.or_else(by_overlap).unwrap_or_else(is_uncontradicted)
     }
 
@@ -52,6 +56,7 @@ impl Job {
     fn rank(&self) -> impl Ord + use<> {
         let (finished, started) = (self.progress.is_finished(), self.progress.start.is_some());
         match self.source {
+            Source::Inventory => (-1, 0, self.revision, None),
             Source::Text => (0, u64::from(finished) * 2 + u64::from(started), self.revision, None),
             Source::Json => (1, u64::from(finished) * 2 + u64::from(started), self.revision, None),
             // An upgrade does not change a row's revision, and the one to 18.08 loses figures.
@@ -105,7 +110,7 @@ fn fill_job(kept: &mut Job, other: &mut Job) {
     fill_resources(&mut kept.requested, &mut other.requested);
     fill_resources(&mut kept.allocated, &mut other.allocated);
     fill_gaps!(kept, other => cluster submit name user uid gid account partition qos eligible time_limit memory_request
-        nodes part_of required_cpus node_count untracked);
+        nodes part_of required_cpus node_count);
 }
 
 impl Record {
@@ -124,6 +129,8 @@ impl Record {
             }
             job.progress = Progress { start: job.progress.start.or(later.progress.start), ..later.progress };
         }
+        // On a Cray, only ALPS knew which GPUs a job held.
+        fill_gaps!(kept.job, other.job => untracked);
         if is_listing {
             fill_job(&mut kept.job, &mut other.job);
             kept.notes.fill_gaps(&other.notes);

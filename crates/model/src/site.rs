@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use minicbor::{Decode, Encode};
 
-use crate::{Job, Record, Release, Resources, Seconds, Text, Timestamp, Window};
+use crate::{Inventory, Job, Record, Release, Resources, Seconds, Text, Timestamp, Window};
 
 /// Anything that a ledger stores.
 #[derive(Clone, Debug, PartialEq)]
@@ -94,6 +94,7 @@ pub enum Fact {
     },
     #[n(10)] Script { #[n(0)] id: u64, #[n(1)] text: Text },
     #[n(11)] Import(#[n(0)] Receipt),
+    #[n(12)] Inventory(#[n(0)] Box<Inventory>),
 }
 
 /// What a source held for one cluster, counted before any of it was stored.
@@ -144,6 +145,7 @@ impl Fact {
             Self::Reservation { id, start, .. } => ("reservation", format!("{id}/{}", start.0)),
             Self::Event { node, start, .. } => ("event", format!("{}/{node}", start.0)),
             Self::Script { id, .. } => ("script", id.to_string()),
+            Self::Inventory(_) => ("inventory", String::new()),
             Self::Import(receipt) => ("import", receipt.source.to_string()),
         }
     }

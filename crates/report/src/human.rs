@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use sledger_model::{Basis, Bytes, Figure, Micros};
 
+pub const NOT_MEASURED: &str = "not measured";
+
 /// With control characters spelled out, so that a job's name cannot steer a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let steers = |character: char| {
@@ -70,4 +72,9 @@ pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
         format!("{}\n", cells.trim_end())
     };
     rows.iter().map(line).collect()
+}
+
+/// The line under a list that was cut short.
+pub fn more(all: usize, shown: usize) -> String {
+    if all > shown { format!("  and {} more, listed by --json\n", all - shown) } else { String::new() }
 }

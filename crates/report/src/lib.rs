@@ -2,7 +2,10 @@
 
 pub mod audit;
 mod human;
+pub mod inventory;
 pub mod job;
+mod metric;
+pub mod node;
 pub mod people;
 pub mod sacct;
 pub mod seff;

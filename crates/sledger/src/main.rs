@@ -2,8 +2,10 @@
 
 mod audit;
 mod import;
+mod inventory;
 mod job;
 mod link;
+mod node;
 mod parallel;
 mod run;
 mod sacct;
@@ -52,10 +54,14 @@ enum Action {
     Seff(Deferred<seff::Arguments>),
     /// Make links named sacct, sreport and seff, through which sledger stands in for Slurm's commands
     Link(Deferred<link::Arguments>),
-    /// Add a site's history from slurmdbd's database, a dump of it, or sacct
+    /// Add a site's history from slurmdbd's database, a dump of it, sacct or a Cray's inventory
     Import(Deferred<import::Arguments>),
     /// List what was repaired or flagged, and check the ledger against its sources
     Audit(Deferred<audit::Arguments>),
+    /// Show this node's hardware, and what can be read of it
+    Node(Deferred<node::Arguments>),
+    /// List this machine's or a Cray's nodes, or write Slurm's configuration for them
+    Inventory(Deferred<inventory::Arguments>),
     /// Sum every job again for sreport. Storing a job keeps the sums current, so this only checks or repairs them
     Rollup,
 }
@@ -110,6 +116,8 @@ fn dispatch(mut words: Vec<OsString>) -> anyhow::Result<u8> {
         Action::Link(arguments) => arguments.0.link(&location)?,
         Action::Import(arguments) => arguments.0.import(&location)?,
         Action::Audit(arguments) => arguments.0.audit(&location)?,
+        Action::Node(arguments) => arguments.0.show()?,
+        Action::Inventory(arguments) => arguments.0.show(&location)?,
         Action::Rollup => {
             let (days, wrong) = location.open()?.rebuild_rollups()?;
             writeln!(std::io::stdout(), "{} summed; {wrong} had been wrong", sledger_report::count(days, "day"))?;

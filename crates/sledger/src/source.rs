@@ -15,7 +15,7 @@ use sledger_slurm::version::Dialect;
 
 #[derive(clap::Args)]
 pub struct Sources {
-    /// A dump of slurmdbd's database or saved sacct output, plain, gzip or zstd; - for standard input; or
+    /// A dump of slurmdbd's database, saved sacct output or a BASIL inventory, plain, gzip or zstd; - for standard input; or
     /// mysql://USER:PASSWORD@HOST:PORT/DATABASE
     #[arg(value_name = "SOURCE")]
     pub sources: Vec<OsString>,
@@ -34,7 +34,7 @@ pub struct Sources {
     /// How times are spelled, if that cannot be told, such as '%d/%m/%Y %H:%M'
     #[arg(long, value_name = "FORMAT")]
     time_format: Option<String>,
-    /// The cluster, for sacct output that does not name it
+    /// The cluster, for sacct output that does not name it, or for an inventory
     #[arg(short = 'M', long, value_name = "NAME")]
     pub cluster: Option<String>,
 }
@@ -42,6 +42,11 @@ pub struct Sources {
 pub enum Source {
     File(PathBuf),
     Database(Box<Address>),
+}
+
+/// `-` is standard input.
+pub fn open(path: &Path) -> io::Result<File> {
+    if path == Path::new("-") { io::stdin().as_fd().try_clone_to_owned().map(File::from) } else { File::open(path) }
 }
 
 /// Shown only on a terminal, and gone when it is dropped.
@@ -97,11 +102,7 @@ impl Source {
     pub fn read(&self, options: &Options) -> sledger_import::Result<History> {
         match self {
             Self::File(path) => {
-                let file = if path == Path::new("-") {
-                    File::from(io::stdin().as_fd().try_clone_to_owned()?)
-                } else {
-                    File::open(path)?
-                };
+                let file = open(path)?;
                 let length = Some(file.metadata()?.len()).filter(|length| *length > 0);
                 let bar = progress(
                     length,

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
+use sledger_model::Bytes;
 
 /// Keeps some work within a share of one core, after a first allowance.
 pub struct Budget {
@@ -47,11 +48,21 @@ pub struct Pace {
     pub budget: Budget,
     interval: Duration,
     last: Instant,
+    /// As of the last sample.
+    spent: Duration,
+    /// The peak of memory at the last sample that was free.
+    peak: Bytes,
 }
 
 impl Pace {
     pub fn new() -> Self {
-        Self { budget: Budget::new(2500, Duration::ZERO), interval: FIRST_INTERVAL, last: Instant::now() }
+        Self {
+            budget: Budget::new(2500, Duration::ZERO),
+            interval: FIRST_INTERVAL,
+            last: Instant::now(),
+            spent: Duration::ZERO,
+            peak: Bytes(0),
+        }
     }
 
     pub fn step_started(&mut self) {
@@ -63,7 +74,12 @@ impl Pace {
     }
 
     /// `hurry` if CPU time that no sample sees is lost.
-    pub fn sampled(&mut self, hurry: bool) {
+    pub fn sampled(&mut self, hurry: bool, peak: Bytes) {
+        // Memory that is rising must not use up the samples that are to find its top. Few can each find a new peak.
+        let cost = self.budget.spent - std::mem::replace(&mut self.spent, self.budget.spent);
+        if peak - self.peak > Bytes(self.peak.0 / 32 + (4 << 20)) {
+            (self.budget.allowance, self.peak) = (self.budget.allowance + cost, peak);
+        }
         self.interval = (self.interval * 2).min(if hurry { FIRST_INTERVAL * 2 } else { USUAL_INTERVAL });
         self.last = Instant::now();
     }

@@ -1,6 +1,6 @@
 //! The `SLURM_*` variables of a job and of its steps.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use sledger_model::{ArrayTasks, Job, MemoryRequest, PartOf, TimeLimit};
 
@@ -15,6 +15,10 @@ pub struct Variables(pub Vec<(OsString, OsString)>);
 impl Variables {
     pub fn set(&mut self, names: &[&str], value: impl ToString) {
         self.0.extend(names.iter().map(|name| (name.into(), value.to_string().into())));
+    }
+
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.as_os_str())
     }
 
     fn set_known(&mut self, names: &[&str], value: Option<impl ToString>) {

@@ -10,6 +10,7 @@ use sledger_model::{Bytes, Micros, Point, Step, StepId};
 
 use super::recorder::Recorder;
 use super::step::RunningStep;
+use crate::hardware::{Owners, Watch};
 use crate::measure::{Meter, Reading, Sharing, Task};
 use crate::system;
 
@@ -21,6 +22,7 @@ pub struct Monitor {
     /// The script's is first, and stays to the end.
     pub steps: Vec<RunningStep>,
     pub cgroup: Cgroup,
+    pub hardware: Watch,
     root: Root,
     started: Instant,
     /// Over all steps. Until there is a second, the script's serves.
@@ -32,7 +34,7 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(recorder: Recorder, cgroup: Cgroup) -> Self {
+    pub fn new(recorder: Recorder, cgroup: Cgroup, hardware: Watch) -> Self {
         let root = Root::default();
         // A shell that turned into us with `exec` leaves us its background jobs.
         let strangers = root.process(getpid()).children(1).into_iter().collect();
@@ -41,6 +43,7 @@ impl Monitor {
             recorder,
             steps: Vec::new(),
             cgroup,
+            hardware,
             root,
             started,
             meter: None,
@@ -59,6 +62,8 @@ impl Monitor {
         if let (None, Some(script)) = (&self.meter, self.steps.first().and_then(RunningStep::meter)) {
             self.meter.insert(script.clone()).cgroup = self.cgroup.clone();
         }
+        let gpus = step.allocated.gpus().unwrap_or(0);
+        self.hardware.begin(step.id, step.tasks.unwrap_or(1), gpus, &|| owners(&self.steps));
         let nothing = Some(Bytes(0));
         let origin = Point {
             time: self.time(),
@@ -77,7 +82,7 @@ impl Monitor {
 
     /// The task that a child of ours belongs to. An orphan is known by its session or, if it left that, its variables.
     fn owner(&mut self, pid: Pid) -> Option<&mut Task> {
-        if self.strangers.contains(&pid) {
+        if self.strangers.contains(&pid) || self.hardware.has_child(pid) {
             return None;
         }
         let process = self.root.process(pid);
@@ -111,6 +116,7 @@ impl Monitor {
                 None => {
                     system::reap(pid);
                     self.strangers.remove(&pid);
+                    self.hardware.child_ended(pid);
                 }
             }
         }
@@ -152,7 +158,8 @@ impl Monitor {
     fn observe_step(&mut self, index: usize) -> (Reading, Point) {
         let time = self.time();
         let (reading, point) = self.steps[index].observe(time);
-        self.recorder.update_step(self.steps[index].measurement(), point);
+        let step = &self.steps[index];
+        self.recorder.update_step(step.measurement(self.hardware.usage(Some(step.id))), point);
         (reading, point)
     }
 
@@ -161,8 +168,17 @@ impl Monitor {
         let (script, script_point) = self.observe_step(0);
         let all = (1..self.steps.len()).fold(self.ended_steps + script, |sum, index| sum + self.observe_step(index).0);
         let point = self.meter.as_mut().map_or(script_point, |meter| meter.observe(script_point.time, all));
-        self.recorder
-            .update_job(self.meter.as_ref().or(self.steps[0].meter()).map(Meter::usage).unwrap_or_default(), point);
+        let usage = self.meter.as_ref().or(self.steps[0].meter()).map(Meter::usage).unwrap_or_default();
+        self.recorder.update_job(usage, self.hardware.usage(None), point);
+    }
+
+    pub fn sample_hardware(&mut self) {
+        self.hardware.tick(&|| owners(&self.steps));
+    }
+
+    /// For the end of a step.
+    pub fn read_hardware(&mut self) {
+        self.hardware.catch_up(&|| owners(&self.steps));
     }
 
     pub fn depends_on_samples(&mut self) -> bool {
@@ -182,10 +198,17 @@ impl Monitor {
     /// Ends a numbered step, with its final reading.
     pub fn retire(&mut self, index: usize) -> RunningStep {
         self.drain(index);
+        self.read_hardware();
         self.ended_steps = self.ended_steps + self.observe_step(index).0.at_rest();
         let step = self.steps.remove(index);
+        self.hardware.end(step.id);
         self.strangers.extend(step.tasks.iter().flat_map(Task::pids));
         step.meter().inspect(|meter| meter.cgroup.remove());
         step
     }
+}
+
+fn owners(steps: &[RunningStep]) -> Owners {
+    let tasks = steps.iter().flat_map(|step| step.tasks.iter().enumerate().map(|(rank, task)| ((step.id, rank), task)));
+    tasks.flat_map(|(owner, task)| task.pids().map(move |pid| (pid.as_raw_pid() as u32, owner))).collect()
 }

@@ -3,7 +3,9 @@
 use std::io;
 use std::time::{Duration, Instant, SystemTime};
 
-use sledger_model::{Measurement, Point, Progress, Record, Series, Step, StepId, StepMeasurement, StepSeries, Usage};
+use sledger_model::{
+    HardwareUse, Measurement, Point, Progress, Record, Series, Step, StepId, StepMeasurement, StepSeries, Usage,
+};
 
 use crate::measure::Budget;
 use crate::spool::{HEARTBEAT, Slot};
@@ -56,8 +58,9 @@ impl Recorder {
         }
     }
 
-    pub fn update_job(&mut self, usage: Usage, point: Point) {
+    pub fn update_job(&mut self, usage: Usage, hardware: HardwareUse, point: Point) {
         let measurement = self.measurement();
+        measurement.hardware = hardware;
         measurement.usage = measurement.steps.iter().fold(usage, |job, step| job.covering(&step.usage));
         measurement.elapsed = measurement.steps[0].elapsed;
         self.record.series[0].series.push(point);

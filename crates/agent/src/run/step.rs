@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use sledger_collect::Root;
 use sledger_collect::cgroup::Cgroup;
-use sledger_model::{Exit, Micros, Point, Program, Seconds, State, StepId, StepMeasurement};
+use sledger_model::{Exit, HardwareUse, Micros, Point, Program, Seconds, State, StepId, StepMeasurement};
 
 use super::launch::Launch;
 use crate::measure::{Meter, Reading, Task};
@@ -88,7 +88,7 @@ impl RunningStep {
         (sum, self.meter.as_mut().map_or(point, |meter| meter.observe(time, sum)))
     }
 
-    pub fn measurement(&self) -> StepMeasurement {
+    pub fn measurement(&self, hardware: HardwareUse) -> StepMeasurement {
         let tasks: Vec<_> = self.tasks.iter().map(|task| task.meter.usage()).collect();
         StepMeasurement {
             id: self.id,
@@ -98,6 +98,7 @@ impl RunningStep {
                 .fold(self.meter().map(Meter::usage).unwrap_or_default(), |all, task| all.covering(task)),
             tasks,
             programs: Program::combine(self.tasks.iter().flat_map(Task::programs)),
+            hardware,
         }
     }
 

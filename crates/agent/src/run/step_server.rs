@@ -61,11 +61,7 @@ impl<'a> StepServer<'a> {
         let name = links.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
         listener.set_nonblocking(true)?;
-        let path = environment
-            .0
-            .iter()
-            .rfind(|(name, _)| name == "PATH")
-            .map_or("/bin:/usr/bin".into(), |(_, path)| path.clone());
+        let path = environment.get("PATH").unwrap_or("/bin:/usr/bin".as_ref()).to_owned();
         let folders = [links.path().to_owned()].into_iter().chain(std::env::split_paths(&path));
         environment.0.push(("PATH".into(), std::env::join_paths(folders).map_err(io::Error::other)?));
         environment.set(&[SOCKET_VARIABLE], name);

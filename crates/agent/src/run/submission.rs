@@ -7,6 +7,7 @@ use rustix::process::Signal;
 use sledger_model::{ArrayTasks, Job, Mebibytes, MemoryRequest, Notes, Resources, Seconds, Text};
 
 use super::Files;
+use crate::hardware::Setup;
 
 /// The cluster that `run` files its jobs under. Its ids are its own.
 pub const CLUSTER: &str = "local";
@@ -72,4 +73,5 @@ pub struct Submission {
     pub warning: Option<Warning>,
     /// The options that have already been named as meaning nothing here.
     pub ignored: Vec<String>,
+    pub node: Setup,
 }

@@ -9,13 +9,14 @@ use sledger_collect::Root;
 use sledger_collect::cgroup::Tree;
 use sledger_model::{Exit, Progress, State, Step, StepId, TimeLimit};
 
-use super::environment::{self, Enclosing};
+use super::environment::{self, Enclosing, Variables};
 use super::launch::{Inheritance, Launch};
 use super::monitor::Monitor;
 use super::recorder::Recorder;
 use super::step::RunningStep;
 use super::step_server::StepServer;
 use super::{Submission, Warning};
+use crate::hardware::{Named, Watch};
 use crate::measure::Pace;
 use crate::say;
 use crate::system::{Received, Signals, allow_many_files, wait_for};
@@ -23,9 +24,14 @@ use crate::system::{Received, Signals, allow_many_files, wait_for};
 /// The record as it stands, how the job ended, and how its command did.
 pub fn supervise(submission: &Submission, recorder: Recorder, signals: &Signals) -> (Recorder, Progress, Exit) {
     let tree = Tree::make(&Root::default());
-    let monitor = Monitor::new(recorder, tree.top.clone());
+    let (job, enclosing) = (&recorder.record.job, Enclosing::find());
+    let environment = environment::of_job(submission, job, enclosing.as_ref());
+    let id = environment.get("SLURM_JOB_ID").unwrap_or_default().to_string_lossy().into();
+    let hardware =
+        Watch::new(&submission.node, id, job.allocated.gpus().unwrap_or(0), Named::new(|name| environment.get(name)));
+    let monitor = Monitor::new(recorder, tree.top.clone(), hardware);
     let mut supervisor = Supervisor { submission, signals, monitor, pace: Pace::new(), server: None, warning: None };
-    let (outcome, exit) = match supervisor.start() {
+    let (outcome, exit) = match supervisor.start(environment, enclosing) {
         Ok(()) => supervisor.watch(),
         Err(error) => {
             say(format_args!("the job could not start: {error}"));
@@ -49,11 +55,9 @@ struct Supervisor<'a> {
 }
 
 impl Supervisor<'_> {
-    fn start(&mut self) -> io::Result<()> {
+    fn start(&mut self, mut environment: Variables, enclosing: Option<Enclosing>) -> io::Result<()> {
         let submission = self.submission;
         let job = self.monitor.recorder.record.job.clone();
-        let enclosing = Enclosing::find();
-        let mut environment = environment::of_job(submission, &job, enclosing.as_ref());
         if !matches!(enclosing, Some(Enclosing::Slurm(_))) {
             let server = StepServer::new(submission, &mut environment);
             self.server = server.inspect_err(|error| say(format_args!("srun will not work in this job: {error}"))).ok();
@@ -99,7 +103,7 @@ impl Supervisor<'_> {
                 self.monitor.steps.iter().filter_map(RunningStep::next_alarm).chain(self.warning.map(|(at, _)| at));
             let sample_due = self.pace.due().min(self.monitor.recorder.heartbeat_due());
             let sources = [self.signals.as_fd()].into_iter().chain(self.server.iter().flat_map(StepServer::sources));
-            let ready = wait_for(sources, alarms.fold(sample_due, Instant::min));
+            let ready = wait_for(sources, alarms.fold(sample_due.min(self.monitor.hardware.due()), Instant::min));
             if ready[0] {
                 self.signals.take().into_iter().for_each(|received| self.pass_on(received));
                 self.monitor.reap();
@@ -119,6 +123,7 @@ impl Supervisor<'_> {
             if let Some(server) = &mut self.server {
                 server.admit(&self.monitor);
             }
+            self.monitor.sample_hardware();
             if sample_due <= Instant::now() {
                 self.sample();
             }
@@ -130,7 +135,8 @@ impl Supervisor<'_> {
         self.pace.budget.spend(|| self.monitor.scan_all());
         self.monitor.resolve_shared_memory();
         self.pace.budget.spend(|| self.monitor.observe());
-        self.pace.sampled(self.monitor.depends_on_samples());
+        let peak = self.monitor.recorder.record.measurement.as_ref().and_then(|measured| measured.usage.needed_memory);
+        self.pace.sampled(self.monitor.depends_on_samples(), peak.map(|peak| peak.value).unwrap_or_default());
         self.monitor.recorder.save_if_due();
     }
 
@@ -192,6 +198,7 @@ impl Supervisor<'_> {
         } else {
             self.monitor.scan(0);
         }
+        self.monitor.read_hardware();
         self.monitor.observe();
         let script = &self.monitor.steps[0];
         let (exit, of_step) = (script.exit(), step_outcome(script));

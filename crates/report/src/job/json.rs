@@ -1,18 +1,14 @@
 //! A job for programs to read. docs/job.md lists the keys; a figure that is unknown is null.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use sledger_model::{
     Assessment, Bytes, Exit, Figure, Finding, MemoryRequest, Note, Point, Program, Progress, Record, Source, StepId,
     TimeLimit, Timestamp, Usage,
 };
 use sledger_slurm::state;
 
-use super::{EarlierRuns, id};
-
-fn object(parts: impl IntoIterator<Item = Value>) -> Value {
-    let fields = |part| if let Value::Object(fields) = part { fields } else { Map::new() };
-    Value::Object(parts.into_iter().flat_map(fields).collect())
-}
+use super::{EarlierRuns, hardware, id};
+use crate::metric::object;
 
 fn progress(progress: &Progress) -> Value {
     let exit = progress.exit.filter(|_| progress.is_finished());
@@ -87,7 +83,7 @@ pub fn json(record: &Record, earlier: EarlierRuns, now: Timestamp) -> Value {
             "programs": measured.map(|measured| measured.programs.iter().map(program).collect::<Value>()),
             "series": series(record, Some(step.id)),
         });
-        object([identity, progress(&step.progress), usage(&used), detail])
+        object([identity, progress(&step.progress), usage(&used), hardware::json(measured.map(|measured| (&measured.hardware, measured.elapsed))), detail])
     });
     let (per_cpu, per_node) = match job.memory_request {
         Some(MemoryRequest::PerCpu(each)) => (Some(each.bytes().0), None),
@@ -101,7 +97,7 @@ pub fn json(record: &Record, earlier: EarlierRuns, now: Timestamp) -> Value {
         "id": id(job),
         "raw_id": job.raw_id().map(|id| id.0),
         "cluster": job.cluster.known(),
-        "source": if job.source == Source::Run { "run" } else { "slurm" },
+        "source": match job.source { Source::Run => "run", Source::Inventory => "alps", _ => "slurm" },
         "name": job.name.known(),
         "user": job.user.known(),
         "account": job.account.known(),
@@ -122,6 +118,7 @@ pub fn json(record: &Record, earlier: EarlierRuns, now: Timestamp) -> Value {
         "requested_memory_per_node_bytes": per_node,
         "cpu_efficiency": assessment.cpu_efficiency,
         "memory_efficiency": assessment.memory_efficiency,
+        "gpu_efficiency": assessment.gpu_efficiency,
         "time_efficiency": assessment.time_efficiency,
         "first_node_cpu_efficiency": assessment.first_node_cpu_efficiency,
         "energy_joules": assessment.energy.map(|energy| energy.0),
@@ -136,5 +133,12 @@ pub fn json(record: &Record, earlier: EarlierRuns, now: Timestamp) -> Value {
         "steps": steps.collect::<Value>(),
         "series": series(record, None),
     });
-    object([identity, progress(&job.progress), request, usage(&assessment.usage), detail])
+    object([
+        identity,
+        progress(&job.progress),
+        request,
+        usage(&assessment.usage),
+        hardware::json(measurement.as_ref().map(|measured| (&measured.hardware, measured.elapsed))),
+        detail,
+    ])
 }

@@ -1,5 +1,6 @@
 //! One job: on a screen, as JSON, and in the two lines with which `run` ends.
 
+mod hardware;
 mod json;
 mod screen;
 mod sparkline;
@@ -46,6 +47,7 @@ pub fn summary(record: &Record, now: Timestamp) -> [String; 2] {
     let figures = [
         usage.cpu.map(|cpu| format!("CPU {}{cpu_share}", human::figure(cpu, |cpu| human::time(cpu.total())))),
         usage.needed_memory.map(|peak| format!("memory {}{memory_share}", human::figure(peak, human::bytes))),
+        record.measurement.as_ref().and_then(|measured| Some(format!("GPU {}", hardware::all_gpus(measured)?))),
         usage.read.map(|read| format!("read {}", human::figure(read, human::bytes))),
         usage.written.map(|written| format!("wrote {}", human::figure(written, human::bytes))),
     ];

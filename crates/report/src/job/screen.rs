@@ -7,19 +7,18 @@ use sledger_model::{
 use sledger_slurm::moment::Clock;
 
 use super::sparkline::{self, Sparkline};
-use super::{EarlierRuns, id, outcome};
-use crate::human::{self, clipped};
+use super::{EarlierRuns, hardware, id, outcome};
+use crate::human::{self, NOT_MEASURED, clipped, more};
 
 const MOST_STEPS: usize = 8;
 const MOST_PROGRAMS: usize = 5;
 const LONGEST_TEXT: usize = 66;
-const NOT_MEASURED: &str = "not measured";
 
 pub fn screen(record: &Record, earlier: EarlierRuns, clock: &Clock) -> String {
     let assessment = Assessment::of(record, clock.now);
     let sections = [
         heading(record, earlier, clock),
-        use_beside_request(&record.job, &assessment),
+        use_beside_request(record, &assessment),
         findings(record, &assessment),
         charts(record),
         steps(record, clock.now),
@@ -79,8 +78,8 @@ fn memory_request(job: &Job, whole: Option<Bytes>) -> Option<String> {
     }
 }
 
-fn use_beside_request(job: &Job, assessment: &Assessment) -> String {
-    let usage = assessment.usage;
+fn use_beside_request(record: &Record, assessment: &Assessment) -> String {
+    let (job, measured, usage) = (&record.job, record.measurement.as_deref(), assessment.usage);
     let row = |label: &str, used: Option<String>, asked: Option<String>, efficiency: Option<f64>| {
         [
             label.to_owned(),
@@ -111,9 +110,11 @@ fn use_beside_request(job: &Job, assessment: &Assessment) -> String {
             assessment.memory_efficiency,
         ),
     ];
-    rows.extend(
-        assessment.gpus.filter(|gpus| *gpus > 0).map(|gpus| row("GPU", None, Some(human::count(gpus, "GPU")), None)),
-    );
+    let gpus = assessment.gpus.filter(|gpus| *gpus > 0).map(|gpus| human::count(gpus, "GPU"));
+    let sampled_by_slurm = || assessment.gpu_efficiency.map(|busy| format!("{} busy", human::percent(busy)));
+    let gpu_load = measured.map_or_else(sampled_by_slurm, hardware::all_gpus);
+    rows.extend((gpus.is_some() || gpu_load.is_some()).then(|| row("GPU", gpu_load, gpus, assessment.gpu_efficiency)));
+    let reported_energy = || assessment.energy.map(|energy| format!("{} J", energy.0));
     let labelled = |parts: &[(Option<String>, &str)]| {
         let known: Vec<_> =
             parts.iter().filter_map(|(figure, label)| Some(format!("{} {label}", figure.as_ref()?))).collect();
@@ -130,10 +131,11 @@ fn use_beside_request(job: &Job, assessment: &Assessment) -> String {
             labelled(&[(size(usage.charged_memory), "charged with cache"), (size(usage.virtual_size), "virtual")]),
         ),
         ("Page faults", labelled(&[(faults(usage.major_faults), "major"), (faults(usage.minor_faults), "minor")])),
-        ("Energy", assessment.energy.map(|energy| format!("{} J", energy.0))),
+        ("Energy", measured.map_or_else(reported_energy, |measured| hardware::energy(&measured.hardware))),
         ("I/O", labelled(&[(size(usage.read), "read"), (size(usage.written), "written")])),
     ];
-    let details: Vec<_> = details.into_iter().filter_map(|(label, text)| Some([label.to_owned(), text?])).collect();
+    let mut details: Vec<_> = details.into_iter().filter_map(|(label, text)| Some([label.to_owned(), text?])).collect();
+    details.extend(measured.into_iter().flat_map(|measured| hardware::rows(&measured.hardware, measured.elapsed)));
     human::table(&rows) + if details.is_empty() { "" } else { "\n" } + &human::table(&details)
 }
 
@@ -179,10 +181,6 @@ fn steps(record: &Record, now: Timestamp) -> String {
         ]
     }));
     human::table(&rows) + &more(record.steps.len(), MOST_STEPS)
-}
-
-fn more(all: usize, shown: usize) -> String {
-    if all > shown { format!("  and {} more, listed by --json\n", all - shown) } else { String::new() }
 }
 
 fn busiest_programs(record: &Record, assessment: &Assessment) -> String {

@@ -316,6 +316,12 @@ impl<'a> Row<'a> {
         Some(Value::Name(self.record.findings.notable().map(Finding::name).collect::<Vec<_>>().join(",").into()))
     }
 
+    pub(super) fn node_wide(&self) -> Cell<'a> {
+        let measurement = self.record.measurement.as_ref()?;
+        let used = self.step.map_or(Some(&measurement.hardware), |step| Some(&measurement.step(step.id)?.hardware))?;
+        Some(Value::Name(used.node_wide().collect::<Vec<_>>().join(",").into()))
+    }
+
     pub(super) fn energy(&self) -> Cell<'a> {
         number(self.job_only().and_then(|job| job.allocated.energy).map(|energy| energy.0))
             .or(self.note(Note::ConsumedEnergy))

@@ -27,6 +27,8 @@ pub struct Intake {
     pub has_repeats: bool,
     jobs: Tally,
     steps: u64,
+    /// In an inventory.
+    nodes: Option<u64>,
     timeless: u64,
     rejected: u64,
 }
@@ -54,7 +56,11 @@ impl Intake {
                     receipt.holdings.add(job);
                 }
             }
-            Item::Site(_) => {}
+            Item::Site(record) => {
+                if let Fact::Inventory(inventory) = &record.fact {
+                    self.nodes = Some(inventory.nodes.len() as u64);
+                }
+            }
             Item::Rejected(row) => {
                 self.rejected += 1;
                 if self.rejected <= REJECTED_ROWS_NAMED {
@@ -128,7 +134,9 @@ impl Intake {
         let whose = if named.is_empty() { self.source.clone() } else { named.join(", ") };
         let Tally { new, updated, unchanged } = self.jobs;
         let (jobs, steps) = (count(self.jobs.total(), "job"), count(self.steps, "step"));
-        format!("{}: {jobs} with {steps}; {new} new, {updated} updated, {unchanged} unchanged", printable(&whose))
+        let held =
+            self.nodes.map_or(format!("{jobs} with {steps}"), |nodes| format!("{} with {jobs}", count(nodes, "node")));
+        format!("{}: {held}; {new} new, {updated} updated, {unchanged} unchanged", printable(&whose))
     }
 
     pub fn remarks(&self) -> impl Iterator<Item = String> {

@@ -22,6 +22,7 @@ use sledger_slurm::{Invalid, job_id};
 pub use srun::srun;
 
 use crate::Action;
+use crate::node::Place;
 use crate::store::Location;
 
 #[derive(Args)]
@@ -52,6 +53,8 @@ pub struct Arguments {
     /// Print no summary
     #[arg(short = 'Q', long)]
     quiet: bool,
+    #[command(flatten)]
+    place: Place,
     #[arg(short, long, hide = true)]
     partition: Option<String>,
     #[arg(short, long, hide = true)]
@@ -176,6 +179,7 @@ impl Arguments {
             directory,
             variables: self.common.variables(),
             warning: self.signal,
+            node: self.place.setup_for_a_job()?,
             ignored: recorded_only.chain(self.common.ignored()).chain(self.ignored.0).collect(),
         })
     }

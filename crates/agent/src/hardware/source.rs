@@ -1,0 +1,133 @@
+//! One kind of hardware: whether it is there, when it is read, and what has changed.
+
+use std::time::{Duration, Instant};
+
+use rustix::process::Pid;
+use sledger_collect::Root;
+use sledger_collect::hardware::Reader;
+use sledger_model::{Device, Hardware, Increase, Problem, Text};
+
+use super::odometer::Odometer;
+use super::probe::{self, Probe};
+use super::settings::{Mode, Setup};
+use super::{survey, tell_administrator};
+
+/// The longest that a job waits for a reading. It does not wait again until that one has come.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// A GPU's load is a sample, so a young step is looked at more often: at this share of its age.
+const SAMPLES_IN_A_LIFE: u32 = 20;
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+
+pub struct Reading {
+    pub hardware: Hardware,
+    pub devices: Vec<Device>,
+    pub increases: Vec<Increase>,
+    /// Some of what happened since the reading before is not in `increases`.
+    pub has_gaps: bool,
+    pub period: Duration,
+}
+
+pub struct Source {
+    pub hardware: Hardware,
+    root: Root,
+    reader: Reader,
+    mode: Mode,
+    interval: Duration,
+    probe: Option<Probe>,
+    odometer: Odometer,
+    asked: Instant,
+    /// When the last reading was asked for.
+    read: Option<Instant>,
+    is_unreadable: bool,
+    has_complained: bool,
+}
+
+impl Source {
+    /// None if the settings turn it off.
+    pub fn new(setup: &Setup, hardware: Hardware, job: Option<Text>) -> Option<Self> {
+        let mode = setup.mode(hardware);
+        (mode != Mode::Off).then(|| Self {
+            hardware,
+            root: setup.root.clone(),
+            reader: setup.reader(hardware, job),
+            mode,
+            interval: Duration::from_secs(setup.interval(hardware).0),
+            probe: None,
+            odometer: Odometer::default(),
+            asked: Instant::now(),
+            read: None,
+            is_unreadable: false,
+            has_complained: false,
+        })
+    }
+
+    pub fn start_if_present(&mut self) {
+        if self.probe.is_some() {
+            return;
+        }
+        if self.mode == Mode::On || self.reader.is_present() {
+            self.probe = Probe::start(&mut self.reader).ok();
+            self.is_unreadable = self.probe.is_none();
+        } else {
+            self.odometer.advance(self.hardware, &[], Duration::ZERO);
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.probe.is_some()
+    }
+
+    pub fn has_child(&self, pid: Pid) -> bool {
+        self.probe.as_ref().is_some_and(|probe| probe.pid() == Some(pid))
+    }
+
+    pub fn probe_died(&mut self) {
+        self.probe.take().into_iter().for_each(Probe::forget);
+        self.complain(&survey::CRASHED.problem());
+    }
+
+    pub fn is_late(&self) -> bool {
+        self.probe.as_ref().is_some_and(|probe| probe.waiting_since().is_some())
+    }
+
+    pub fn has_gaps(&self) -> bool {
+        self.is_unreadable
+    }
+
+    /// `newest` is when the newest step began.
+    pub fn due(&self, newest: Instant) -> Option<Instant> {
+        let quickened = (self.asked.saturating_duration_since(newest) / SAMPLES_IN_A_LIFE).max(SHORTEST_INTERVAL);
+        let interval = if self.hardware == Hardware::Gpu { self.interval.min(quickened) } else { self.interval };
+        (self.is_running() && !interval.is_zero()).then(|| self.asked + interval)
+    }
+
+    pub fn ask(&mut self, pids: &[u32]) {
+        self.asked = Instant::now();
+        let Some(probe) = &mut self.probe else { return };
+        match probe.waiting_since().map(|since| since.elapsed()) {
+            Some(waited) if waited >= probe::HUNG_AFTER => self.complain(&survey::HUNG.problem()),
+            Some(waited) if waited >= PATIENCE => {}
+            _ => probe.ask(pids),
+        }
+    }
+
+    pub fn receive(&mut self, wait: bool) -> Option<Reading> {
+        let (asked, devices) = self.probe.as_mut()?.answer(if wait { PATIENCE } else { Duration::ZERO })?;
+        let period = self.read.replace(asked).map_or(Duration::ZERO, |before| asked - before);
+        let (increases, lost_some) = self.odometer.advance(self.hardware, &devices, period);
+        let missing = (devices.is_empty() && self.mode == Mode::On).then(|| survey::MISSING.problem());
+        let problem = devices.iter().find_map(|device| device.problem.clone()).or(missing);
+        self.is_unreadable = problem.inspect(|problem| self.complain(problem)).is_some();
+        if devices.is_empty() && self.mode == Mode::Auto {
+            self.probe = None;
+        }
+        Some(Reading { hardware: self.hardware, devices, increases, has_gaps: lost_some || self.is_unreadable, period })
+    }
+
+    fn complain(&mut self, problem: &Problem) {
+        if !std::mem::replace(&mut self.has_complained, true) {
+            tell_administrator(&self.root, self.hardware.name(), problem);
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! What one step, or the whole job, has used of the hardware so far.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use sledger_model::{Bytes, Device, GpuLoad, Hardware, HardwareUse, HeldGpu, Increase, Metric, Micros, StepId, Text};
+
+use super::gpus::Share;
+use super::source::Reading;
+
+pub struct Span {
+    /// None for the job.
+    pub step: Option<StepId>,
+    pub gpus_asked_for: u64,
+    counted: BTreeMap<(Hardware, Text, Metric), u64>,
+    gaps: Vec<Hardware>,
+    /// Their next reading reaches back to before the span began.
+    stale: Vec<Hardware>,
+    /// Those that any process has been seen on.
+    gpus: BTreeMap<Text, Seen>,
+    load: GpuLoad,
+    load_of_tasks: Vec<GpuLoad>,
+}
+
+#[derive(Clone, Copy)]
+struct Seen {
+    load: GpuLoad,
+    by_us: bool,
+    by_others: bool,
+    load_is_shared: bool,
+}
+
+const UNSEEN: Seen = Seen { load: GpuLoad::IDLE, by_us: false, by_others: false, load_is_shared: false };
+
+fn add_to<'a>(load: &mut GpuLoad, shares: impl Iterator<Item = &'a Share> + Clone, period: Duration) {
+    let busy: Option<f64> = shares.clone().map(|share| share.busy).sum();
+    let memory: Option<Bytes> = shares.map(|share| share.memory).sum();
+    load.busy = load.busy.zip(busy).map(|(so_far, busy)| so_far + Micros::from(period.mul_f64(busy)));
+    load.peak_memory = load.peak_memory.zip(memory).map(|(peak, memory)| peak.max(memory));
+}
+
+impl Span {
+    pub fn new(step: Option<StepId>, tasks: u32, gpus_asked_for: u64) -> Self {
+        Self {
+            step,
+            gpus_asked_for,
+            counted: BTreeMap::new(),
+            gaps: Vec::new(),
+            stale: Vec::new(),
+            gpus: BTreeMap::new(),
+            load: GpuLoad::IDLE,
+            load_of_tasks: vec![GpuLoad::IDLE; tasks as usize],
+        }
+    }
+
+    pub fn note_gap(&mut self, hardware: Hardware) {
+        if !self.gaps.contains(&hardware) {
+            self.gaps.push(hardware);
+        }
+    }
+
+    pub fn disregard_next(&mut self, hardware: Hardware) {
+        self.stale.push(hardware);
+        self.note_gap(hardware);
+    }
+
+    pub fn absorb(&mut self, reading: &Reading, shares: &[Share]) {
+        if self.stale.extract_if(.., |stale| *stale == reading.hardware).count() > 0 {
+            return;
+        }
+        if reading.has_gaps {
+            self.note_gap(reading.hardware);
+        }
+        for Increase { hardware, device, metric, amount } in &reading.increases {
+            let sum = self.counted.entry((*hardware, device.clone(), *metric)).or_default();
+            *sum = sum.saturating_add(*amount);
+        }
+        let step = self.step;
+        let is_ours =
+            |share: &&Share| share.owner.is_some_and(|(its_step, _)| step.is_none_or(|step| step == its_step));
+        let ours = shares.iter().filter(is_ours);
+        add_to(&mut self.load, ours.clone(), reading.period);
+        for (rank, load) in self.load_of_tasks.iter_mut().enumerate() {
+            add_to(load, ours.clone().filter(|share| share.owner.is_some_and(|(_, its)| its == rank)), reading.period);
+        }
+        for on_one in shares.chunk_by(|one, other| one.gpu == other.gpu) {
+            let (seen, ours) =
+                (self.gpus.entry(on_one[0].gpu.clone()).or_insert(UNSEEN), on_one.iter().filter(is_ours));
+            add_to(&mut seen.load, ours.clone(), reading.period);
+            seen.by_us |= ours.clone().next().is_some();
+            seen.load_is_shared |= ours.clone().any(|share| share.is_shared);
+            seen.by_others |= seen.load_is_shared || on_one.iter().any(|share| share.owner.is_none());
+        }
+    }
+
+    fn seen(&self, gpu: &Text) -> Seen {
+        self.gpus.get(gpu).copied().unwrap_or(UNSEEN)
+    }
+
+    pub fn has_used(&self, gpu: &Text) -> bool {
+        self.seen(gpu).by_us
+    }
+
+    pub fn saw_others_on(&self, gpu: &Text) -> bool {
+        self.seen(gpu).by_others
+    }
+
+    pub fn usage(&self, held: &[&Device]) -> HardwareUse {
+        let is_its = |hardware, device: &Text| hardware != Hardware::Gpu || held.iter().any(|gpu| gpu.name == *device);
+        let counted = self.counted.iter().filter(|((hardware, device, _), _)| is_its(*hardware, device));
+        let gpu = |gpu: &&Device| {
+            let Seen { load, by_others, load_is_shared, .. } = self.seen(&gpu.name);
+            HeldGpu {
+                name: gpu.name.clone(),
+                model: gpu.description.clone(),
+                load,
+                had_others: by_others,
+                load_is_shared,
+            }
+        };
+        HardwareUse {
+            increases: counted
+                .map(|((hardware, device, metric), amount)| Increase {
+                    hardware: *hardware,
+                    device: device.clone(),
+                    metric: *metric,
+                    amount: *amount,
+                })
+                .collect(),
+            gaps: self.gaps.clone(),
+            gpus: held.iter().map(gpu).collect(),
+            gpu_load: (!held.is_empty()).then_some(self.load),
+            gpu_load_of_tasks: if held.is_empty() { Vec::new() } else { self.load_of_tasks.clone() },
+        }
+    }
+}
