@@ -80,11 +80,13 @@ pub struct Gpus {
     known: Vec<Device>,
     /// As of the last question.
     owners: Owners,
+    /// Those on a GPU at the last reading. A driver may list one for a while after its end.
+    clients: Owners,
 }
 
 impl Gpus {
     pub fn new(root: Root, named: Named) -> Self {
-        Self { root, named, known: Vec::new(), owners: Owners::new() }
+        Self { root, named, known: Vec::new(), owners: Owners::new(), clients: Owners::new() }
     }
 
     /// Whether the job holds any, or may.
@@ -110,12 +112,18 @@ impl Gpus {
 
     /// In the order of the GPUs.
     pub fn share_out(&mut self, reading: &Reading) -> Vec<Share> {
-        let mut shares = Vec::new();
+        let (mut shares, earlier) = (Vec::new(), std::mem::take(&mut self.clients));
         for (device, gpu) in reading.devices.iter().filter_map(|device| Some((device, device.gpu.as_ref()?))) {
             if gpu.partition != Partition::Divided && self.known.iter().all(|known| known.name != device.name) {
                 self.known.push(device.clone());
             }
-            let mut owners: Vec<_> = gpu.clients.iter().map(|client| self.owner(client.pid)).collect();
+            let mut owners: Vec<_> = gpu
+                .clients
+                .iter()
+                .map(|client| earlier.get(&client.pid).copied().or_else(|| self.owner(client.pid)))
+                .collect();
+            self.clients
+                .extend(gpu.clients.iter().zip(&owners).filter_map(|(client, owner)| Some((client.pid, (*owner)?))));
             let has_others = owners.contains(&None);
             // In a container the driver's pids mean nothing, so all the work on a GPU that the job can use may be its own.
             let is_guess = has_others
