@@ -33,6 +33,7 @@ pub struct GpuLoad {
 }
 
 impl GpuLoad {
+    pub const UNKNOWN: Self = Self { busy: None, peak_memory: None };
     pub const IDLE: Self = Self { busy: Some(Micros(0)), peak_memory: Some(Bytes(0)) };
 }
 

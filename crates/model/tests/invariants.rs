@@ -1,7 +1,11 @@
+use std::ops::ControlFlow;
+
 use proptest::collection::vec;
 use proptest::prelude::*;
 use sledger_model::Statistic::{Average, Max, MaxNode, MaxTask, Min, MinNode, MinTask, Total};
-use sledger_model::{Bytes, Direction, Micros, Note, NoteValue, Notes, Point, Resource, Series, Statistics, encode};
+use sledger_model::{
+    Bytes, Direction, Micros, Note, NoteValue, Notes, Point, Resource, Series, Statistics, encode, hostlist,
+};
 
 proptest! {
     #[test]
@@ -37,5 +41,17 @@ proptest! {
         prop_assert_eq!(points.last().unwrap().cpu, time);
         prop_assert_eq!(points.iter().map(|point| point.memory_high).max(), memory().max());
         prop_assert_eq!(points.iter().map(|point| point.memory_low).min(), memory().min());
+    }
+}
+
+proptest! {
+    #[test]
+    fn a_compressed_host_list_has_the_same_hosts(hosts in vec("(n|gpu-|r1n)(0?[0-3]|9|10|x)", 0..12)) {
+        let (list, mut expanded) = (hostlist::compress(hosts.iter().map(String::as_str)), Vec::new());
+        let _ = hostlist::try_each(&list, |host| {
+            expanded.push(host.to_owned());
+            ControlFlow::Continue(())
+        });
+        prop_assert_eq!(expanded, hosts);
     }
 }

@@ -74,6 +74,8 @@ pub struct Share {
 }
 
 pub struct Gpus {
+    /// By any step.
+    pub were_asked_for: bool,
     root: Root,
     named: Named,
     /// All that have been seen, but for those that MIG divides.
@@ -86,12 +88,12 @@ pub struct Gpus {
 
 impl Gpus {
     pub fn new(root: Root, named: Named) -> Self {
-        Self { root, named, known: Vec::new(), owners: Owners::new(), clients: Owners::new() }
+        Self { were_asked_for: false, root, named, known: Vec::new(), owners: Owners::new(), clients: Owners::new() }
     }
 
     /// Whether the job holds any, or may.
     pub fn concern(&self, job: &Span) -> bool {
-        job.gpus_asked_for > 0 || !self.named.is_empty() || self.known.iter().any(|gpu| job.has_used(&gpu.name))
+        self.were_asked_for || !self.named.is_empty() || self.known.iter().any(|gpu| job.has_used(&gpu.name))
     }
 
     pub fn look_for(&mut self, owners: Owners) -> Vec<u32> {

@@ -58,33 +58,30 @@ impl Watch {
 
     /// Call it just before the step's tasks start.
     pub fn begin(&mut self, step: StepId, tasks: u32, gpus: u64, owners: &dyn Fn() -> Owners) {
-        self.catch_up(owners);
         let mut span = Span::new(Some(step), tasks, gpus);
-        for source in &self.sources {
-            if source.has_gaps() {
-                span.note_gap(source.hardware);
-            }
-            // Nothing came before the first step, so only for a later one does a late reading hold others' use.
-            if source.is_late() && step != StepId::Batch {
-                span.disregard_next(source.hardware);
-            }
+        self.gpus.were_asked_for |= gpus > 0;
+        self.catch_up(owners);
+        for source in self.sources.iter().filter(|source| self.matters(source) && source.is_behind()) {
+            span.note_gap(source.hardware);
         }
         self.spans.push(span);
         self.newest = Instant::now();
     }
 
+    /// NVML can take seconds to start. A job with no sign of a GPU does not wait for it, and if it is brief, never starts it.
+    fn matters(&self, source: &Source) -> bool {
+        source.hardware != Hardware::Gpu || self.gpus.concern(&self.spans[0])
+    }
+
     /// Takes a reading of everything now, and waits for those that answer in time.
     pub fn catch_up(&mut self, owners: &dyn Fn() -> Owners) {
         self.search();
-        (0..self.sources.len()).for_each(|index| self.ask(index, owners));
-        for index in 0..self.sources.len() {
-            // NVML can take seconds to start, which a job that has no use for it must not wait for.
-            let matters = self.sources[index].hardware != Hardware::Gpu || self.gpus.concern(&self.spans[0]);
-            self.receive(index, matters);
-            if matters && self.sources[index].is_late() {
-                let hardware = self.sources[index].hardware;
-                self.spans.iter_mut().for_each(|span| span.note_gap(hardware));
-            }
+        let awaited: Vec<_> = (0..self.sources.len()).filter(|index| self.matters(&self.sources[*index])).collect();
+        awaited.iter().for_each(|index| self.ask(*index, owners));
+        for index in awaited {
+            self.receive(index, true);
+            let source = &self.sources[index];
+            self.spans.iter_mut().filter(|_| source.is_behind()).for_each(|span| span.note_gap(source.hardware));
         }
     }
 
@@ -100,7 +97,11 @@ impl Watch {
 
     /// When `tick` next has something to ask.
     pub fn due(&self) -> Instant {
-        self.sources.iter().filter_map(|source| source.due(self.newest)).fold(self.next_search, Instant::min)
+        self.sources.iter().filter_map(|source| self.due_of(source)).fold(self.next_search, Instant::min)
+    }
+
+    fn due_of(&self, source: &Source) -> Option<Instant> {
+        source.due(if self.matters(source) { self.newest } else { self.spans[0].began })
     }
 
     /// Takes in the answers that have come, and asks for the readings that are due. It never waits.
@@ -111,7 +112,7 @@ impl Watch {
         }
         for index in 0..self.sources.len() {
             self.receive(index, false);
-            if self.sources[index].due(self.newest).is_some_and(|due| due <= now) {
+            if self.due_of(&self.sources[index]).is_some_and(|due| due <= now) {
                 self.ask(index, owners);
             }
         }
@@ -130,13 +131,13 @@ impl Watch {
     }
 
     fn search(&mut self) {
-        self.sources.iter_mut().for_each(Source::start_if_present);
+        self.sources.iter_mut().for_each(Source::look);
         self.next_search = Instant::now() + SEARCH_INTERVAL;
     }
 
     fn ask(&mut self, index: usize, owners: &dyn Fn() -> Owners) {
         let source = &mut self.sources[index];
-        if source.hardware == Hardware::Gpu && source.is_running() {
+        if source.hardware == Hardware::Gpu && source.is_present {
             source.ask(&self.gpus.look_for(owners()));
         } else {
             source.ask(&[]);

@@ -25,6 +25,10 @@ pub struct Reading {
     pub increases: Vec<Increase>,
     /// Some of what happened since the reading before is not in `increases`.
     pub has_gaps: bool,
+    /// Others come at intervals, so it may stand for its whole period.
+    pub is_sample: bool,
+    /// The time of the reading before.
+    pub since: Option<Instant>,
     pub period: Duration,
 }
 
@@ -34,6 +38,8 @@ pub struct Source {
     reader: Reader,
     mode: Mode,
     interval: Duration,
+    pub is_present: bool,
+    /// From the first question on.
     probe: Option<Probe>,
     odometer: Odometer,
     asked: Instant,
@@ -53,6 +59,7 @@ impl Source {
             reader: setup.reader(hardware, job),
             mode,
             interval: Duration::from_secs(setup.interval(hardware).0),
+            is_present: false,
             probe: None,
             odometer: Odometer::default(),
             asked: Instant::now(),
@@ -62,48 +69,42 @@ impl Source {
         })
     }
 
-    pub fn start_if_present(&mut self) {
-        if self.probe.is_some() {
-            return;
-        }
-        if self.mode == Mode::On || self.reader.is_present() {
-            self.probe = Probe::start(&mut self.reader).ok();
-            self.is_unreadable = self.probe.is_none();
-        } else {
+    pub fn look(&mut self) {
+        self.is_present = self.is_present || self.mode == Mode::On || self.reader.is_present();
+        if !self.is_present {
             self.odometer.advance(self.hardware, &[], Duration::ZERO);
         }
-    }
-
-    pub fn is_running(&self) -> bool {
-        self.probe.is_some()
     }
 
     pub fn has_child(&self, pid: Pid) -> bool {
         self.probe.as_ref().is_some_and(|probe| probe.pid() == Some(pid))
     }
 
+    /// It is tried again when absent hardware is next looked for.
     pub fn probe_died(&mut self) {
+        self.is_present = false;
         self.probe.take().into_iter().for_each(Probe::forget);
         self.complain(&survey::CRASHED.problem());
     }
 
-    pub fn is_late(&self) -> bool {
-        self.probe.as_ref().is_some_and(|probe| probe.waiting_since().is_some())
-    }
-
-    pub fn has_gaps(&self) -> bool {
-        self.is_unreadable
+    /// Its last reading is not up to date, or not whole.
+    pub fn is_behind(&self) -> bool {
+        self.is_unreadable || self.probe.as_ref().is_some_and(|probe| probe.waiting_since().is_some())
     }
 
     /// `newest` is when the newest step began.
     pub fn due(&self, newest: Instant) -> Option<Instant> {
         let quickened = (self.asked.saturating_duration_since(newest) / SAMPLES_IN_A_LIFE).max(SHORTEST_INTERVAL);
         let interval = if self.hardware == Hardware::Gpu { self.interval.min(quickened) } else { self.interval };
-        (self.is_running() && !interval.is_zero()).then(|| self.asked + interval)
+        (self.is_present && !interval.is_zero()).then(|| self.asked + interval)
     }
 
     pub fn ask(&mut self, pids: &[u32]) {
         self.asked = Instant::now();
+        if self.is_present && self.probe.is_none() {
+            self.probe = Probe::start(&mut self.reader).ok();
+            self.is_unreadable = self.probe.is_none();
+        }
         let Some(probe) = &mut self.probe else { return };
         match probe.waiting_since().map(|since| since.elapsed()) {
             Some(waited) if waited >= probe::HUNG_AFTER => self.complain(&survey::HUNG.problem()),
@@ -114,15 +115,17 @@ impl Source {
 
     pub fn receive(&mut self, wait: bool) -> Option<Reading> {
         let (asked, devices) = self.probe.as_mut()?.answer(if wait { PATIENCE } else { Duration::ZERO })?;
-        let period = self.read.replace(asked).map_or(Duration::ZERO, |before| asked - before);
+        let since = self.read.replace(asked);
+        let period = since.map_or(Duration::ZERO, |since| asked - since);
         let (increases, lost_some) = self.odometer.advance(self.hardware, &devices, period);
         let missing = (devices.is_empty() && self.mode == Mode::On).then(|| survey::MISSING.problem());
         let problem = devices.iter().find_map(|device| device.problem.clone()).or(missing);
         self.is_unreadable = problem.inspect(|problem| self.complain(problem)).is_some();
         if devices.is_empty() && self.mode == Mode::Auto {
-            self.probe = None;
+            (self.probe, self.is_present, self.read) = (None, false, None);
         }
-        Some(Reading { hardware: self.hardware, devices, increases, has_gaps: lost_some || self.is_unreadable, period })
+        let (has_gaps, is_sample) = (lost_some || self.is_unreadable, !self.interval.is_zero());
+        Some(Reading { hardware: self.hardware, devices, increases, has_gaps, is_sample, since, period })
     }
 
     fn complain(&mut self, problem: &Problem) {

@@ -1,7 +1,7 @@
 //! What one step, or the whole job, has used of the hardware so far.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sledger_model::{Bytes, Device, GpuLoad, Hardware, HardwareUse, HeldGpu, Increase, Metric, Micros, StepId, Text};
 
@@ -11,11 +11,12 @@ use super::source::Reading;
 pub struct Span {
     /// None for the job.
     pub step: Option<StepId>,
+    pub began: Instant,
     pub gpus_asked_for: u64,
     counted: BTreeMap<(Hardware, Text, Metric), u64>,
     gaps: Vec<Hardware>,
-    /// Their next reading reaches back to before the span began.
-    stale: Vec<Hardware>,
+    /// For how much of its time there are samples of the GPUs. None if the settings allow none.
+    sampled: Option<Duration>,
     /// Those that any process has been seen on.
     gpus: BTreeMap<Text, Seen>,
     load: GpuLoad,
@@ -46,7 +47,8 @@ impl Span {
             gpus_asked_for,
             counted: BTreeMap::new(),
             gaps: Vec::new(),
-            stale: Vec::new(),
+            sampled: Some(Duration::ZERO),
+            began: Instant::now(),
             gpus: BTreeMap::new(),
             load: GpuLoad::IDLE,
             load_of_tasks: vec![GpuLoad::IDLE; tasks as usize],
@@ -59,14 +61,13 @@ impl Span {
         }
     }
 
-    pub fn disregard_next(&mut self, hardware: Hardware) {
-        self.stale.push(hardware);
-        self.note_gap(hardware);
-    }
-
     pub fn absorb(&mut self, reading: &Reading, shares: &[Share]) {
-        if self.stale.extract_if(.., |stale| *stale == reading.hardware).count() > 0 {
+        // It came late, and holds what happened before.
+        if reading.since.is_some_and(|since| since < self.began) {
             return;
+        }
+        if reading.hardware == Hardware::Gpu {
+            self.sampled = self.sampled.filter(|_| reading.is_sample).map(|so_far| so_far + reading.period);
         }
         if reading.has_gaps {
             self.note_gap(reading.hardware);
@@ -106,6 +107,11 @@ impl Span {
     }
 
     pub fn usage(&self, held: &[&Device]) -> HardwareUse {
+        // A GPU that nobody looked at must not pass for idle.
+        let is_known = self
+            .sampled
+            .is_some_and(|sampled| !self.gaps.contains(&Hardware::Gpu) || sampled > self.began.elapsed().mul_f64(0.9));
+        let if_known = |load| if is_known { load } else { GpuLoad::UNKNOWN };
         let is_its = |hardware, device: &Text| hardware != Hardware::Gpu || held.iter().any(|gpu| gpu.name == *device);
         let counted = self.counted.iter().filter(|((hardware, device, _), _)| is_its(*hardware, device));
         let gpu = |gpu: &&Device| {
@@ -113,7 +119,7 @@ impl Span {
             HeldGpu {
                 name: gpu.name.clone(),
                 model: gpu.description.clone(),
-                load,
+                load: if_known(load),
                 had_others: by_others,
                 load_is_shared,
             }
@@ -129,8 +135,8 @@ impl Span {
                 .collect(),
             gaps: self.gaps.clone(),
             gpus: held.iter().map(gpu).collect(),
-            gpu_load: (!held.is_empty()).then_some(self.load),
-            gpu_load_of_tasks: if held.is_empty() { Vec::new() } else { self.load_of_tasks.clone() },
+            gpu_load: (!held.is_empty()).then_some(if_known(self.load)),
+            gpu_load_of_tasks: if held.is_empty() || !is_known { Vec::new() } else { self.load_of_tasks.clone() },
         }
     }
 }

@@ -23,7 +23,7 @@ fn gpu_load(load: GpuLoad, available: Micros) -> String {
         .and_then(|busy| busy.share_of(available))
         .map(|share| format!("{} busy", human::percent(share.min(1.0))));
     let parts: Vec<_> = busy.into_iter().chain(load.peak_memory.map(human::bytes)).collect();
-    if parts.is_empty() { "in use".to_owned() } else { parts.join(", ") }
+    if parts.is_empty() { human::NOT_MEASURED.to_owned() } else { parts.join(", ") }
 }
 
 pub fn all_gpus(Measurement { hardware: used, elapsed, .. }: &Measurement) -> Option<String> {

@@ -125,3 +125,19 @@ fn a_driver_that_hangs_crashes_or_is_missing_does_a_job_no_harm() {
     assert!(call(&site, "", "node").success().contains("Cure: install the driver's NVML library"));
     call(&site, "", "inventory").fails_with("the GPUs cannot be listed");
 }
+
+#[test]
+fn a_gpu_that_nobody_looked_at_does_not_pass_for_idle() {
+    let site = with_gpus(TWO_GPUS);
+    let hung = run(&site, "CUDA_VISIBLE_DEVICES=0", "echo hang >>gpus; sleep 2");
+    site.write("gpus", TWO_GPUS);
+    site.write("root/etc/sledger/sledger.toml", "sources.gpu.interval = 0");
+    let unsampled = run(&site, "CUDA_VISIBLE_DEVICES=0", "sed -i s/1000000/1007000/ gpus");
+    for job in [&hung, &unsampled] {
+        assert_eq!(
+            json!([names(job), job["gpu_efficiency"], job["gpu"]["peak_memory_bytes"]]),
+            json!([["GPU-aaaa"], null, null])
+        );
+    }
+    assert_eq!(unsampled["energy_joules"], 7);
+}
