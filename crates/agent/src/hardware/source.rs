@@ -16,7 +16,7 @@ use super::{survey, tell_administrator};
 const PATIENCE: Duration = Duration::from_millis(500);
 
 /// A GPU's load is a sample, so a young step is looked at more often: at this share of its age.
-const SAMPLES_IN_A_LIFE: u32 = 20;
+const SAMPLES_IN_A_LIFE: u32 = 10;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Reading {
