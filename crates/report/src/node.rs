@@ -63,7 +63,9 @@ fn section(survey: &Survey) -> String {
     for device in devices(survey) {
         let counters = metric::phrases(survey.hardware, |metric| device.counter(metric));
         let overlap = device.overlaps.then(|| "not added".to_owned());
-        let figures: Vec<_> = device.gpu.iter().flat_map(gpu_figures).chain(counters).chain(overlap).collect();
+        let is_mute = survey.hardware == Hardware::Fabric && counters.is_empty() && device.problem.is_none();
+        let remark = overlap.or(is_mute.then(|| "its driver counts no traffic".to_owned()));
+        let figures: Vec<_> = device.gpu.iter().flat_map(gpu_figures).chain(counters).chain(remark).collect();
         let kind = device.description.known().map(|kind| format!(" ({kind})")).unwrap_or_default();
         let line = format!("{}{kind}{}{}", device.name, if figures.is_empty() { "" } else { ": " }, figures.join(", "));
         text += &format!("  {}\n    {}\n", printable(&line), printable(&device.path));

@@ -12,16 +12,19 @@ use minicbor::{Decode, Encode};
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, recv, send, socketpair};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, set_parent_process_death_signal, waitpid};
 use sledger_collect::hardware::Reader;
-use sledger_model::{Device, encode};
+use sledger_model::{Device, Hardware, encode};
 
 use crate::system;
 
-/// No healthy driver takes this long, even to start.
-pub const HUNG_AFTER: Duration = Duration::from_secs(10);
 /// One that is stuck is left for init to wait for.
 const TIME_TO_DIE: Duration = Duration::from_millis(50);
 /// Each packet must fit a socket's buffer.
 const PACKET: usize = 32 << 10;
+
+/// Nothing healthy takes this long. NVML may have to start each GPU, and a server's list can have a million lines.
+pub fn hung_after(hardware: Hardware) -> Duration {
+    Duration::from_secs(if matches!(hardware, Hardware::Gpu | Hardware::LustreJobs) { 20 } else { 3 })
+}
 
 pub struct Probe {
     /// None once something else has waited for it.
@@ -81,6 +84,11 @@ impl Probe {
 
     pub fn waiting_since(&self) -> Option<Instant> {
         self.questions.front().copied()
+    }
+
+    /// For one that gave no answer: it has died, and is not merely stuck.
+    pub fn has_hung_up(&self) -> bool {
+        system::wait_for([self.link.socket.as_fd()], Instant::now())[0]
     }
 
     /// If the question cannot be sent, it is never answered, which is all that anyone needs to know.

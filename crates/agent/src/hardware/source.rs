@@ -107,7 +107,7 @@ impl Source {
         }
         let Some(probe) = &mut self.probe else { return };
         match probe.waiting_since().map(|since| since.elapsed()) {
-            Some(waited) if waited >= probe::HUNG_AFTER => self.complain(&survey::HUNG.problem()),
+            Some(waited) if waited >= probe::hung_after(self.hardware) => self.complain(&survey::HUNG.problem()),
             Some(waited) if waited >= PATIENCE => {}
             _ => probe.ask(pids),
         }

@@ -1,10 +1,8 @@
 //! One look at everything on a node.
 
-use std::time::Instant;
-
 use sledger_model::{Hardware, Presence, Problem, Survey};
 
-use super::probe::{HUNG_AFTER, Probe};
+use super::probe::{Probe, hung_after};
 use super::settings::{Mode, Setup};
 
 /// The cause and the cure of a problem that no one device has.
@@ -31,11 +29,12 @@ pub fn survey(setup: &Setup, wanted: &[Hardware]) -> std::io::Result<Vec<Survey>
         probe.iter_mut().for_each(|probe| probe.ask(&[]));
         Ok((hardware, mode, probe))
     };
-    let began = Instant::now();
-    let finish = |(hardware, mode, probe): (Hardware, Mode, Option<Probe>)| {
-        let answer = probe.map_or(Some(Vec::new()), |mut probe| Some(probe.answer(HUNG_AFTER)?.1));
+    let finish = |(hardware, mode, mut probe): (Hardware, Mode, Option<Probe>)| {
+        let answer = probe.as_mut().map_or(Some(Vec::new()), |probe| Some(probe.answer(hung_after(hardware))?.1));
         let (presence, trouble) = match (mode, answer.as_deref()) {
-            (_, None) => (Presence::Present, Some(if began.elapsed() < HUNG_AFTER { CRASHED } else { HUNG })),
+            (_, None) => {
+                (Presence::Present, Some(if probe.is_some_and(|probe| probe.has_hung_up()) { CRASHED } else { HUNG }))
+            }
             (Mode::Off, _) => (Presence::Off, None),
             (Mode::Auto, Some([])) => (Presence::Absent, None),
             (Mode::On, Some([])) => (Presence::Missing, Some(MISSING)),

@@ -43,6 +43,8 @@ const FIRST_INTERVAL: Duration = Duration::from_millis(20);
 const USUAL_INTERVAL: Duration = Duration::from_secs(1);
 const ALLOWANCE_A_STEP: Duration = Duration::from_millis(3);
 
+const ALLOWANCE_A_PEAK: Duration = Duration::from_millis(2);
+
 /// Samples come quickly after a step starts and then once a second, or as much more rarely as 0.04% of a core needs.
 pub struct Pace {
     pub budget: Budget,
@@ -50,7 +52,7 @@ pub struct Pace {
     last: Instant,
     /// As of the last sample.
     spent: Duration,
-    /// The peak of memory at the last sample that was free.
+    /// The last peak of memory that earned an allowance.
     peak: Bytes,
 }
 
@@ -78,7 +80,7 @@ impl Pace {
         // Memory that is rising must not use up the samples that are to find its top. Few can each find a new peak.
         let cost = self.budget.spent - std::mem::replace(&mut self.spent, self.budget.spent);
         if peak - self.peak > Bytes(self.peak.0 / 32 + (4 << 20)) {
-            (self.budget.allowance, self.peak) = (self.budget.allowance + cost, peak);
+            (self.budget.allowance, self.peak) = (self.budget.allowance + cost.min(ALLOWANCE_A_PEAK), peak);
         }
         self.interval = (self.interval * 2).min(if hurry { FIRST_INTERVAL * 2 } else { USUAL_INTERVAL });
         self.last = Instant::now();

@@ -1,6 +1,6 @@
 //! Lustre, fabrics, GPUs and energy meters. docs/hardware.md gives the files and their units.
 //!
-//! Finding them only lists folders. Reading them asks drivers and firmware, and can hang.
+//! Finding them reads only names, which the kernel has at hand. Reading them asks drivers and firmware, and can hang.
 
 mod drm;
 mod energy;

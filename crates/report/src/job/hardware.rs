@@ -13,7 +13,7 @@ const COUNTED: [(Hardware, &str); 4] = [
     (Hardware::Network, "Network"),
 ];
 
-/// `37.0% busy, 1.2 GiB`, or `idle`
+/// `37.0% busy with 1.2 GiB`, or `idle`
 fn gpu_load(load: GpuLoad, available: Micros) -> String {
     if load == GpuLoad::IDLE {
         return "idle".to_owned();
@@ -23,7 +23,7 @@ fn gpu_load(load: GpuLoad, available: Micros) -> String {
         .and_then(|busy| busy.share_of(available))
         .map(|share| format!("{} busy", human::percent(share.min(1.0))));
     let parts: Vec<_> = busy.into_iter().chain(load.peak_memory.map(human::bytes)).collect();
-    if parts.is_empty() { human::NOT_MEASURED.to_owned() } else { parts.join(", ") }
+    if parts.is_empty() { human::NOT_MEASURED.to_owned() } else { parts.join(" with ") }
 }
 
 pub fn all_gpus(Measurement { hardware: used, elapsed, .. }: &Measurement) -> Option<String> {

@@ -127,6 +127,8 @@ fn a_source_that_hangs_stalls_neither_the_job_nor_the_others() {
     let job = site.job("");
     assert_eq!((lustre(&job), &job["fabric"]["sent_bytes"]), (json!([null, null, true]), &json!(4)));
     assert!(site.ok("job").lines().any(|line| line.split_whitespace().eq(["Lustre", "not", "measured"])));
+    let screen = site.ok("node --root root");
+    assert!(screen.contains("Problem: it does not answer") && screen.contains("fabric: ok"), "{screen}");
 }
 
 #[test]
