@@ -127,11 +127,11 @@ impl Gpus {
             self.clients
                 .extend(gpu.clients.iter().zip(&owners).filter_map(|(client, owner)| Some((client.pid, (*owner)?))));
             let has_others = owners.contains(&None);
-            // In a container the driver's pids mean nothing, so all the work on a GPU that the job can use may be its own.
+            // In a container the driver's pids mean nothing, so all the work on a GPU that the job holds may be its own.
             let is_guess = has_others
                 && !self.owners.is_empty()
                 && owners.iter().all(Option::is_none)
-                && self.is_named(device) != Some(false)
+                && self.is_named(device).unwrap_or(self.were_asked_for)
                 && self.root.pid_namespace().is_some_and(|namespace| namespace != HOST_PIDS);
             if is_guess {
                 owners.fill(

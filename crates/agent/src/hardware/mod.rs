@@ -76,6 +76,8 @@ impl Watch {
     /// Takes a reading of everything now, and waits for those that answer in time.
     pub fn catch_up(&mut self, owners: &dyn Fn() -> Owners) {
         self.search();
+        // An answer that lies unread would make its source look late.
+        (0..self.sources.len()).for_each(|index| self.receive(index, false));
         let awaited: Vec<_> = (0..self.sources.len()).filter(|index| self.matters(&self.sources[*index])).collect();
         awaited.iter().for_each(|index| self.ask(*index, owners));
         for index in awaited {

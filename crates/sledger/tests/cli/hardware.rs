@@ -219,3 +219,11 @@ fn a_rocm_process_gets_its_gpus_load() {
     assert_load(&gpu["utilization"], 0.75);
     assert_eq!(json!([gpu["peak_memory_bytes"], gpu["joules"], gpu["basis"]]), json!([4096, 50.0, "sampled"]));
 }
+
+#[test]
+fn an_answer_that_lay_unread_does_not_pass_for_the_last_reading() {
+    let site = with_hardware(&["infiniband"]);
+    site.write("root/etc/sledger/sledger.toml", "sources.fabric.interval = 1");
+    let job = run(&site, "sleep 1.1; kill -STOP $PPID; (sleep 1; kill -CONT $PPID) & port 260");
+    assert_eq!(job["fabric"]["sent_bytes"], 40);
+}

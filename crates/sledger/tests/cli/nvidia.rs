@@ -95,6 +95,7 @@ fn a_load_that_cannot_be_told_from_others_is_labelled() {
     // In a container, the driver's pids are not the job's.
     site.write("gpus", format!("{TWO_GPUS}process GPU-bbbb 1 500 50\n"));
     site.shell("mkdir -p root/proc/self/ns; touch root/proc/self/ns/pid").success();
+    assert_eq!(run(&site, "", "sleep 1")["gpu"], Value::Null);
     let job = run(&site, "CUDA_VISIBLE_DEVICES=1", "sleep 2");
     assert_eq!(job["gpu"]["basis"], "node-wide");
     assert_load(&job["gpu_efficiency"], 0.6);
