@@ -138,7 +138,7 @@ pub fn fork_into(cgroup: &File) -> io::Result<Option<Pid>> {
         .map(|pid| Pid::from_raw(pid as i32))
 }
 
-/// For a forked child that goes on without `exec` and never returns. It must not keep a job's pipes open, nor write to them.
+/// For a forked child that neither calls `exec` nor returns. It must not keep a job's pipes open, or write to them.
 pub fn close_all_but(kept: BorrowedFd) -> io::Result<()> {
     let number = |entry: std::fs::DirEntry| entry.file_name().to_str()?.parse::<i32>().ok();
     let open: Vec<_> = std::fs::read_dir("/proc/self/fd")?.flatten().filter_map(number).collect();

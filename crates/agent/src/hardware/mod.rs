@@ -68,7 +68,7 @@ impl Watch {
         self.newest = Instant::now();
     }
 
-    /// NVML can take seconds to start. A job with no sign of a GPU does not wait for it, and if it is brief, never starts it.
+    /// NVML can take seconds to start. A job with no sign of a GPU never waits for it, nor starts it if it is brief.
     fn matters(&self, source: &Source) -> bool {
         source.hardware != Hardware::Gpu || self.gpus.concern(&self.spans[0])
     }

@@ -10,13 +10,17 @@ const MOST_MICROJOULES_A_SECOND: f64 = 1e9;
 
 #[derive(Default)]
 pub struct Odometer {
-    /// Each device as it was last seen with counters, and whether it was there at the last reading. None before the first.
+    /// Each device as it was last seen with counters, and whether the last reading had it. None before the first.
     known: Option<BTreeMap<Text, (Device, bool)>>,
 }
 
 fn was_reset(before: Counting, now: Counting) -> bool {
-    matches!((before, now), (Counting::Together { since, events }, Counting::Together { since: new_since, events: new_events })
-        if since != new_since || new_events < events)
+    let (Counting::Together { since, events }, Counting::Together { since: new_since, events: new_events }) =
+        (before, now)
+    else {
+        return false;
+    };
+    since != new_since || new_events < events
 }
 
 impl Odometer {

@@ -73,7 +73,13 @@ pub fn screen(inventory: &Inventory) -> String {
 pub(crate) fn node(node: &Node) -> Value {
     let gpu = |gpu: &Accelerator| {
         let memory = gpu.memory.map(|memory| memory.0);
-        json!({ "model": gpu.model.known(), "state": gpu.state.known(), "memory_bytes": memory, "file": gpu.file, "reservation_id": gpu.claim })
+        json!({
+            "model": gpu.model.known(),
+            "state": gpu.state.known(),
+            "memory_bytes": memory,
+            "file": gpu.file,
+            "reservation_id": gpu.claim,
+        })
     };
     let label =
         |label: &sledger_model::Label| json!({ "name": &*label.name, "hard": label.is_hard, "repels": label.repels });

@@ -78,12 +78,18 @@ pub fn json(record: &Record, earlier: EarlierRuns, now: Timestamp) -> Value {
     let steps = record.steps.iter().map(|step| {
         let (elapsed, used) = record.step_figures(step, now);
         let measured = measurement.as_ref().and_then(|measurement| measurement.step(step.id));
-        let identity = json!({ "id": step.id.to_string(), "name": step.name.known(), "tasks": step.tasks, "elapsed_seconds": elapsed.map(|elapsed| elapsed.as_seconds()) });
+        let identity = json!({
+            "id": step.id.to_string(),
+            "name": step.name.known(),
+            "tasks": step.tasks,
+            "elapsed_seconds": elapsed.map(|elapsed| elapsed.as_seconds()),
+        });
         let detail = json!({
             "programs": measured.map(|measured| measured.programs.iter().map(program).collect::<Value>()),
             "series": series(record, Some(step.id)),
         });
-        object([identity, progress(&step.progress), usage(&used), hardware::json(measured.map(|measured| (&measured.hardware, measured.elapsed))), detail])
+        let hardware = hardware::json(measured.map(|measured| (&measured.hardware, measured.elapsed)));
+        object([identity, progress(&step.progress), usage(&used), hardware, detail])
     });
     let (per_cpu, per_node) = match job.memory_request {
         Some(MemoryRequest::PerCpu(each)) => (Some(each.bytes().0), None),
