@@ -1,7 +1,9 @@
-//! Runs and measures jobs, and spools their records. No SQL.
+//! Measures jobs, its own or Slurm's, and spools what it finds. No SQL.
 
+mod channel;
 pub mod hardware;
 mod measure;
+pub mod node;
 pub mod run;
 pub mod spool;
 pub mod srun;
@@ -28,4 +30,26 @@ pub fn name_ignored(options: &[String]) {
 fn host_name() -> String {
     let system = rustix::system::uname();
     system.nodename().to_string_lossy().split('.').next().unwrap_or_default().to_owned()
+}
+
+/// Tells of an outage when it begins, when its cause changes and when it ends, and not in between.
+pub struct Outage {
+    cause: Option<String>,
+    at_its_end: &'static str,
+}
+
+impl Outage {
+    pub fn new(at_its_end: &'static str) -> Self {
+        Self { cause: None, at_its_end }
+    }
+
+    pub fn note(&mut self, error: Option<impl std::fmt::Display>) {
+        let cause = error.map(|error| format!("{error:#}").replace(char::is_control, " "));
+        match &cause {
+            _ if cause == self.cause => {}
+            Some(cause) => say(format_args!("{cause}; trying again until it works")),
+            None => say(self.at_its_end),
+        }
+        self.cause = cause;
+    }
 }

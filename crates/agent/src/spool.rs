@@ -10,23 +10,26 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use minicbor::{Decode, Encode};
-use rustix::process::{Pid, getpid, test_kill_process};
+use rustix::process::{Pid, getpid, kill_process, test_kill_process};
 use sledger_collect::Root;
 use sledger_model::{Exit, JobId, Progress, Record, State, Text, Timestamp};
+use sledger_protocol::sealed::{self, seal, unseal};
 
-pub const FORMAT_VERSION: u32 = 1;
-const MAGIC: &str = "sledger spool ";
+use crate::system::NEWS_WANTED;
+
+const KIND: &str = "spool";
 
 /// A running job's record is rewritten at least this often, and one that falls silent for ten times as long is lost.
 pub const HEARTBEAT: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_secs(600);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("it has spool format {0}, and this sledger knows formats up to {FORMAT_VERSION}: upgrade sledger")]
-    Newer(u32),
-    #[error("it is damaged ({0}), and has been renamed to end in .damaged")]
-    Damaged(String),
+    #[error(transparent)]
+    Newer(sealed::Error),
+    #[error("{0}, and has been renamed to end in .damaged")]
+    Damaged(sealed::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -59,10 +62,16 @@ impl Writer {
         }
     }
 
+    /// Whether its pid means anything to us.
+    fn is_here(&self) -> bool {
+        let root = Root::default();
+        self.boot.is_some() && self.boot == root.boot_id() && self.pid_namespace == root.pid_namespace()
+    }
+
     /// How its job ended, if it is no longer there to say.
     fn fate(&self, silent_for: Duration) -> Option<(State, Option<Exit>)> {
-        let reader = Self::this_process();
-        if self.boot.is_none() || (&self.boot, self.pid_namespace) != (&reader.boot, reader.pid_namespace) {
+        if !self.is_here() {
+            let reader = Self::this_process();
             let rebooted = self.host == reader.host && self.boot != reader.boot;
             return (rebooted || silent_for > SILENCE).then_some((State::NodeFail, None));
         }
@@ -75,24 +84,25 @@ impl Writer {
     }
 }
 
-fn pack(record: &Record, writer: Option<&Writer>) -> io::Result<Vec<u8>> {
-    let mut compressor = zstd::bulk::Compressor::new(1)?;
-    compressor.include_checksum(true)?;
-    let body = compressor.compress(&sledger_model::encode(&(record, writer)))?;
-    Ok([format!("{MAGIC}{FORMAT_VERSION}\n").into_bytes(), body].concat())
+/// Sets a damaged file aside, so that it is complained of once.
+pub(crate) fn set_aside(file: &Path, error: sealed::Error) -> Error {
+    match error {
+        sealed::Error::Newer(_) => Error::Newer(error),
+        sealed::Error::Damaged(_) => {
+            fs::rename(file, file.with_added_extension("damaged")).map_or_else(Error::Io, |()| Error::Damaged(error))
+        }
+    }
 }
 
-fn unpack(bytes: &[u8]) -> Result<(Record, Option<Writer>), Error> {
-    let header = || {
-        let (line, body) = bytes.split_at(bytes.iter().position(|byte| *byte == b'\n')?);
-        Some((str::from_utf8(line).ok()?.strip_prefix(MAGIC)?.parse::<u32>().ok()?, &body[1..]))
-    };
-    let (version, body) = header().ok_or_else(|| Error::Damaged("no header".to_owned()))?;
-    if version > FORMAT_VERSION {
-        return Err(Error::Newer(version));
-    }
-    let body = zstd::decode_all(body).map_err(|error| Error::Damaged(error.to_string()))?;
-    minicbor::decode(&body).map_err(|error| Error::Damaged(error.to_string()))
+/// Others see the whole file or none of it.
+pub(crate) fn write_whole(file: &Path, bytes: &[u8], sync: bool) -> io::Result<()> {
+    let draft = file.with_extension("draft");
+    let written = File::create(&draft).and_then(|mut file| {
+        file.write_all(bytes)?;
+        // Network file systems report a full quota only when the data is sent.
+        if sync { file.sync_data() } else { Ok(()) }
+    });
+    written.and_then(|()| fs::rename(&draft, file)).inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 /// Ends a job where its last reading left it.
@@ -188,6 +198,25 @@ impl Spool {
         Ok(files)
     }
 
+    /// Has each running job on this machine write its record anew, and waits a moment for them.
+    pub fn ask_for_news(&self) {
+        let ask = |file: PathBuf| {
+            let bytes = fs::read(&file).ok()?;
+            let (_, writer): (Record, Option<Writer>) = unseal(KIND, &bytes).ok()?;
+            let writer = writer.filter(|writer| writer.is_here() && writer.fate(Duration::ZERO).is_none())?;
+            kill_process(Pid::from_raw(writer.pid)?, NEWS_WANTED).ok()?;
+            Some((file, bytes))
+        };
+        let is_live = |file: &PathBuf| file.extension().is_some_and(|kind| kind == "live");
+        let mut awaited: Vec<_> =
+            self.files().unwrap_or_default().into_iter().filter(is_live).filter_map(ask).collect();
+        let asked = Instant::now();
+        while !awaited.is_empty() && asked.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(1));
+            awaited.retain(|(file, before)| fs::read(file).is_ok_and(|now| now == *before));
+        }
+    }
+
     /// None if another reader has taken it.
     pub fn read(file: &Path) -> Result<Option<Delivery>, Error> {
         let done = file.with_extension("done");
@@ -198,12 +227,8 @@ impl Spool {
             }
             read => read?,
         };
-        let (mut record, writer) = match unpack(&bytes) {
-            Err(damaged @ Error::Damaged(_)) => {
-                return Err(fs::rename(file, file.with_added_extension("damaged")).map_or_else(Error::Io, |()| damaged));
-            }
-            unpacked => unpacked?,
-        };
+        let (mut record, writer): (Record, Option<Writer>) =
+            unseal(KIND, &bytes).map_err(|error| set_aside(file, error))?;
         if let Some(writer) = writer {
             let silent_for = SystemTime::now().duration_since(written).unwrap_or_default();
             let Some((state, exit)) = writer.fate(silent_for) else {
@@ -225,25 +250,13 @@ pub struct Slot {
 }
 
 impl Slot {
-    fn write(&self, bytes: &[u8], extension: &str, sync: bool) -> io::Result<()> {
-        let draft = self.stem.with_extension("draft");
-        let written = File::create(&draft).and_then(|mut file| {
-            file.write_all(bytes)?;
-            // Network file systems report a full quota only when the data is sent.
-            if sync { file.sync_data() } else { Ok(()) }
-        });
-        written
-            .and_then(|()| fs::rename(&draft, self.stem.with_extension(extension)))
-            .inspect_err(|_| drop(fs::remove_file(&draft)))
-    }
-
     /// What is known so far, for others to see and in case this process is killed.
     pub fn update(&self, record: &Record) -> io::Result<()> {
-        self.write(&pack(record, Some(&self.writer))?, "live", false)
+        write_whole(&self.stem.with_extension("live"), &seal(KIND, &(record, Some(&self.writer))), false)
     }
 
     pub fn finish(&self, record: &Record) -> io::Result<()> {
-        self.write(&pack(record, None)?, "done", true)?;
+        write_whole(&self.stem.with_extension("done"), &seal(KIND, &(record, None::<Writer>)), true)?;
         // A `live` file that stays is harmless: the finished record has the higher revision.
         let _ = fs::remove_file(self.stem.with_extension("live"));
         Ok(())

@@ -1,6 +1,6 @@
 //! The system calls that supervising needs, with all the unsafe code: signals as a file, forking, and waiting.
 //!
-//! Forking is sound here because `run` never starts a thread.
+//! Forking is sound here because neither `run` nor the agent's sampler ever starts a thread.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -14,8 +14,12 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, setrlimit};
 use sledger_collect::process::Work;
 use sledger_model::{Bytes, CpuTime, Exit, Micros, Seconds};
 
+/// sstat sends it to `run`. Any other process ignores it.
+pub const NEWS_WANTED: Signal = Signal::URG;
+
 /// Those that would end us, and news of children. `XFSZ` is held so that a full quota is an error, not our death.
-const HELD: [Signal; 9] = [
+const HELD: [Signal; 10] = [
+    NEWS_WANTED,
     Signal::CHILD,
     Signal::HUP,
     Signal::INT,

@@ -1,4 +1,4 @@
-//! Cgroups of our own, always below the one that we were started in, so that its limits keep applying.
+//! Reading cgroups, and making our own: always below the one that we were started in, so that its limits keep applying.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -45,7 +45,7 @@ impl Folder {
         read(self.path.join(file))?.trim().parse().ok()
     }
 
-    fn lists(&self, file: &str, word: &str) -> bool {
+    pub fn lists(&self, file: &str, word: &str) -> bool {
         read(self.path.join(file)).is_some_and(|list| list.split_ascii_whitespace().any(|each| each == word))
     }
 
@@ -53,8 +53,22 @@ impl Folder {
         fs::write(self.path.join(file), text).ok()
     }
 
-    fn below(&self, name: &str) -> Self {
+    #[must_use]
+    pub fn below(&self, name: &str) -> Self {
         Self { path: self.path.join(name), version: self.version }
+    }
+
+    /// Those directly in it.
+    pub fn pids(&self) -> Vec<Pid> {
+        let list = read(self.path.join("cgroup.procs")).unwrap_or_default();
+        list.lines().filter_map(|pid| Pid::from_raw(pid.parse().ok().filter(|pid| *pid > 0)?)).collect()
+    }
+
+    /// Each with its name.
+    pub fn children(&self) -> impl Iterator<Item = (String, Self)> + use<> {
+        let version = self.version;
+        subfolders(&self.path)
+            .filter_map(move |path| Some((path.file_name()?.to_str()?.to_owned(), Self { path, version })))
     }
 
     pub fn add(&self, pid: Pid) -> Option<()> {
@@ -79,7 +93,7 @@ impl Folder {
     }
 }
 
-fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> {
+fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
 }

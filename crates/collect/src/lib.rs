@@ -2,8 +2,10 @@
 
 pub mod cgroup;
 pub mod clock;
+pub mod events;
 pub mod hardware;
 mod machine;
+mod netlink;
 pub mod process;
 
 use std::fs::File;

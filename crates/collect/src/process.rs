@@ -1,8 +1,9 @@
 //! One process, from its folder in /proc.
 
 use std::ops::{Add, Sub};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use minicbor::{Decode, Encode};
 use rustix::process::{Pid, Signal};
 use sledger_model::{Bytes, CpuTime, Micros, Text};
 
@@ -10,12 +11,14 @@ use crate::{Root, numbers, read};
 
 /// In `stat`'s flags: it has forked, and not yet replaced the memory that it shares with its parent.
 const FORKED_WITHOUT_EXEC: u64 = 0x40;
+const EXITING: u64 = 0x4;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Work {
-    pub cpu: CpuTime,
-    pub minor_faults: u64,
-    pub major_faults: u64,
+    #[n(0)] pub cpu: CpuTime,
+    #[n(1)] pub minor_faults: u64,
+    #[n(2)] pub major_faults: u64,
 }
 
 impl Add for Work {
@@ -33,6 +36,8 @@ impl Add for Work {
 pub struct Stat {
     pub name: Text,
     pub is_zombie: bool,
+    /// Its last thread has begun to exit, which can take a while.
+    pub is_exiting: bool,
     pub parent: Option<Pid>,
     pub session: Option<Pid>,
     pub is_fork: bool,
@@ -66,12 +71,13 @@ impl Memory {
 }
 
 /// Includes the descendants that were waited for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Io {
-    pub read: Bytes,
-    pub written: Bytes,
+    #[n(0)] pub read: Bytes,
+    #[n(1)] pub written: Bytes,
     /// Fetched from storage or dirtied for it: the most that the page cache can have grown by.
-    pub storage: Bytes,
+    #[n(2)] pub storage: Bytes,
 }
 
 impl Add for Io {
@@ -96,7 +102,7 @@ impl Sub for Io {
     }
 }
 
-pub(crate) fn from_ticks(ticks: u64) -> Micros {
+pub fn from_ticks(ticks: u64) -> Micros {
     Micros(ticks.saturating_mul(1_000_000) / rustix::param::clock_ticks_per_second())
 }
 
@@ -109,6 +115,10 @@ pub struct Process {
 impl Root {
     pub fn process(&self, pid: Pid) -> Process {
         Process { folder: self.0.join(format!("proc/{pid}")), pid }
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = Pid> + use<> {
+        numbered_entries(&self.0.join("proc"))
     }
 
     /// Changes at each start of the machine.
@@ -138,6 +148,7 @@ impl Process {
         Some(Stat {
             name: name.into(),
             is_zombie: matches!(fields[0], "Z" | "X") && field(20)? <= 1,
+            is_exiting: field(9)? & EXITING != 0 && field(20)? <= 1,
             parent: pid(4),
             session: pid(6),
             is_fork: field(9)? & FORKED_WITHOUT_EXEC != 0,
@@ -196,8 +207,21 @@ impl Process {
     }
 
     pub fn threads(&self) -> Vec<Pid> {
-        let folders = self.folder.join("task").read_dir().into_iter().flatten().flatten();
-        folders.filter_map(|folder| Pid::from_raw(folder.file_name().to_str()?.parse().ok()?)).collect()
+        numbered_entries(&self.folder.join("task")).collect()
+    }
+
+    /// Its I/O is its own alone.
+    pub fn thread(&self, thread: Pid) -> Self {
+        Self { folder: self.folder.join(format!("task/{thread}")), pid: thread }
+    }
+
+    pub fn name(&self) -> Option<Text> {
+        read(self.folder.join("comm")).map(|name| name.trim_end().into())
+    }
+
+    /// Its first argument, which a daemon may rewrite to say what it is doing.
+    pub fn title(&self) -> Option<String> {
+        read(self.folder.join("cmdline"))?.split('\0').next().map(str::to_owned)
     }
 
     /// Each thread has its own.
@@ -208,13 +232,18 @@ impl Process {
         lists.split_ascii_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
     }
 
-    /// Numbers from the environment that it was started with.
-    pub fn variables<const N: usize>(&self, names: [&str; N]) -> [Option<u64>; N] {
+    /// From the environment that it was started with.
+    pub fn variables<const N: usize>(&self, names: [&str; N]) -> [Option<String>; N] {
         let environment = read(self.folder.join("environ")).unwrap_or_default();
         names.map(|name| {
-            environment.split('\0').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
+            environment.split('\0').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
         })
     }
+}
+
+fn numbered_entries(folder: &Path) -> impl Iterator<Item = Pid> + use<> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
 }
 
 /// The CPU time of the whole machine since it started.

@@ -1,12 +1,14 @@
 //! The SQLite file, and transactions on it.
 //!
 //! It keeps a rollback journal: a write-ahead log needs memory shared between all users, which two hosts do not have,
-//! and shuts out those who may only read. Readers and writers thus exclude each other, so transactions stay short.
+//! and shuts out those who may only read. Readers and writers thus exclude each other, so transactions stay short. Only
+//! a server turns the log on, for as long as it runs.
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::ErrorKind;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row, Transaction, TransactionBehavior};
@@ -14,6 +16,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row, Transaction, Trans
 use crate::turn::{self, Turn};
 use crate::{Error, Result};
 
+const INSTRUCTIONS_BETWEEN_CHECKS: i32 = 50_000;
 const POLL: Duration = Duration::from_millis(1);
 const POLLS_BEFORE_GIVING_UP: i32 = 120_000;
 
@@ -21,6 +24,7 @@ pub struct Database {
     path: PathBuf,
     /// None on a network file system, where each transaction connects anew so as to see the other hosts' writes.
     connection: Option<Connection>,
+    pub is_overdue: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
 }
 
 impl Database {
@@ -33,7 +37,7 @@ impl Database {
         }
         let path = path.canonicalize()?;
         let connection = if turn::is_needed(&path)? { None } else { Some(connect(&path, Locking::Posix)?) };
-        Ok(Self { path, connection })
+        Ok(Self { path, connection, is_overdue: None })
     }
 
     pub fn path(&self) -> &Path {
@@ -48,25 +52,33 @@ impl Database {
         self.transact(TransactionBehavior::Immediate, work)
     }
 
+    pub fn use_write_ahead_log(&mut self, on: bool) -> Result<()> {
+        let Some(connection) = &self.connection else { return Ok(()) };
+        connection.pragma_update(None, "journal_size_limit", 64 << 20)?;
+        if !on {
+            // It takes a ledger that nobody else has open, which is not worth a long wait.
+            connection.busy_timeout(Duration::from_millis(200))?;
+        }
+        Ok(connection.pragma_update(None, "journal_mode", if on { "WAL" } else { "DELETE" })?)
+    }
+
+    pub fn outside_transaction<T>(&mut self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        self.connected(|connection, _| work(connection))
+    }
+
     fn transact<T>(
         &mut self,
         behavior: TransactionBehavior,
         work: impl FnOnce(&Transaction) -> Result<T>,
     ) -> Result<T> {
-        let turn;
-        let mut fresh;
-        let connection = match &mut self.connection {
-            Some(connection) => {
-                turn = None;
-                connection
+        let is_overdue = self.is_overdue.clone();
+        self.connected(|connection, turn| {
+            if let Some(is_overdue) = is_overdue {
+                if is_overdue() {
+                    return Err(Error::Interrupted);
+                }
+                connection.progress_handler(INSTRUCTIONS_BETWEEN_CHECKS, Some(move || is_overdue()))?;
             }
-            None => {
-                turn = Turn::take(&self.path)?;
-                fresh = connect(&self.path, if turn.is_some() { Locking::ByTurn } else { Locking::ReadOnly })?;
-                &mut fresh
-            }
-        };
-        let attempt = || {
             if matches!(behavior, TransactionBehavior::Immediate) {
                 // Spool files are deleted after a commit, so it must survive a power cut. Nothing is written before it.
                 connection.execute_batch(
@@ -75,14 +87,26 @@ impl Database {
             }
             let transaction = connection.transaction_with_behavior(behavior)?;
             let result = work(&transaction)?;
-            if turn.as_ref().is_some_and(|turn| !turn.is_held()) {
+            if turn.is_some_and(|turn| !turn.is_held()) {
                 return Err(Error::LockLost);
             }
             transaction.commit()?;
             Ok(result)
+        })
+    }
+
+    fn connected<T>(&mut self, work: impl FnOnce(&mut Connection, Option<&Turn>) -> Result<T>) -> Result<T> {
+        let result = match &mut self.connection {
+            Some(connection) => work(connection, None),
+            None => {
+                let turn = Turn::take(&self.path)?;
+                let locking = if turn.is_some() { Locking::ByTurn } else { Locking::ReadOnly };
+                work(&mut connect(&self.path, locking)?, turn.as_ref())
+            }
         };
-        attempt().map_err(|error| match &error {
+        result.map_err(|error| match &error {
             Error::Sql(sql) if sql.sqlite_error_code() == Some(ErrorCode::NotADatabase) => Error::Foreign,
+            Error::Sql(sql) if sql.sqlite_error_code() == Some(ErrorCode::OperationInterrupted) => Error::Interrupted,
             _ => error,
         })
     }

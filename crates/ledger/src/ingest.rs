@@ -2,20 +2,23 @@
 
 use std::ops::AddAssign;
 
+use minicbor::bytes::{ByteSlice, ByteVec};
+use minicbor::{Decode, Encode};
 use rusqlite::{Statement, Transaction, params};
-use sledger_model::{Item, Job, Parts, Payer, Rejected, Sign, SiteRecord};
+use sledger_model::{Item, Job, Parts, Payer, Rejected, Sign, SiteRecord, Timestamp, encode};
 
-use crate::packed::{PART_TABLES, Packed, unpack, unpack_part};
+use crate::packed::{Blobs, PART_TABLES, Packed, unpack, unpack_part};
 use crate::payer::PayerIds;
 use crate::rollup::Changes;
-use crate::{Ledger, Result, key, rows, site};
+use crate::{Ledger, Result, key, reports, rows, site};
 
 /// What became of the jobs that were stored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Tally {
-    pub new: u64,
-    pub updated: u64,
-    pub unchanged: u64,
+    #[n(0)] pub new: u64,
+    #[n(1)] pub updated: u64,
+    #[n(2)] pub unchanged: u64,
 }
 
 impl Tally {
@@ -75,6 +78,32 @@ impl Batch {
         std::mem::replace(self, Self { jobs: latest, weight, ..Self::default() })
     }
 
+    pub fn has_site_records(&self) -> bool {
+        !self.site.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.jobs.is_empty() && self.site.is_empty() && self.rejected.is_empty()
+    }
+
+    pub fn drop_jobs_ended_before(&mut self, time: Timestamp) {
+        self.jobs.retain(|packed| packed.job.ended_by().is_none_or(|end| end >= time));
+    }
+
+    /// For a server to store.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let jobs: Vec<Blobs<&ByteSlice>> =
+            self.jobs.iter().map(|job| job.blobs.each_ref().map(|blob| blob[..].into())).collect();
+        encode(&(jobs, &self.site, &self.rejected))
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let (jobs, site, rejected): (Vec<Blobs<ByteVec>>, _, _) = minicbor::decode(bytes)?;
+        let jobs =
+            jobs.into_iter().map(|blobs| Ok(Packed::new(unpack(&blobs.map(Vec::from))?))).collect::<Result<_>>()?;
+        Ok(Self { jobs, site, rejected, weight: bytes.len() })
+    }
+
     fn sort(&mut self) {
         self.jobs.sort_by_cached_key(|packed| packed.job.listing_order());
     }
@@ -113,6 +142,7 @@ struct Ingest<'a> {
     last_key: i64,
     highest_id: Option<u32>,
     some_lack_ids: bool,
+    has_reports: bool,
     tally: Tally,
 }
 
@@ -130,6 +160,7 @@ impl<'a> Ingest<'a> {
             last_key: transaction.query_one("SELECT coalesce(max(key), -1) FROM job", [], |row| row.get(0))?,
             highest_id: transaction.query_one("SELECT max(id) FROM job", [], |row| row.get(0))?,
             some_lack_ids: transaction.prepare("SELECT 1 FROM job WHERE id IS NULL")?.exists([])?,
+            has_reports: transaction.prepare("SELECT 1 FROM report")?.exists([])?,
             tally: Tally::default(),
         })
     }
@@ -143,13 +174,13 @@ impl<'a> Ingest<'a> {
         let exactly = runs.iter().rposition(|(_, run)| run.submit.is_some() && run.submit == arriving.job.submit);
         let same_run = exactly.or_else(|| runs.iter().rposition(|(_, run)| run.is_same_run(&arriving.job)));
         let merged;
-        let (key, packed) = match same_run.map(|index| runs.remove(index)) {
+        let (key, packed, has_moved) = match same_run.map(|index| runs.remove(index)) {
             None => {
                 self.tally.new += 1;
-                (self.free_key(&arriving.job)?, arriving)
+                (self.free_key(&arriving.job)?, arriving, true)
             }
             Some((key, run)) => {
-                let stored = rows::load(self.transaction, key, Parts::ALL)?;
+                let stored = rows::load_stored(self.transaction, key, Parts::ALL)?;
                 let merge = || Result::Ok(Packed::new(unpack(&stored)?.merge(unpack(&arriving.blobs)?)));
                 merged = (stored != arriving.blobs).then(merge).transpose()?;
                 let Some(merged) = merged.as_ref().filter(|merged| merged.blobs != stored) else {
@@ -160,20 +191,21 @@ impl<'a> Ingest<'a> {
                 let payer = Payer::of(&run, &unpack_part(&stored[1])?);
                 let payer_id = self.payers.id(self.transaction, &payer)?;
                 self.rollup.count(self.transaction, &run, payer_id, &payer, Sign::Minus)?;
-                (self.refile(key, &merged.job)?, merged)
+                let whereabouts =
+                    |job: &Job| (job.filed_at(), job.id, job.progress, job.nodes.clone(), job.cluster.clone());
+                (self.refile(key, &merged.job)?, merged, whereabouts(&run) != whereabouts(&merged.job))
             }
         };
         for (earlier, _) in runs.iter().filter(|(other, _)| *other < key) {
             self.transaction.prepare_cached("UPDATE job SET superseded = 1 WHERE key = ?1")?.execute([earlier])?;
         }
-        self.write(key, packed, runs.iter().any(|(other, _)| *other > key))
+        self.write(key, packed, runs.iter().any(|(other, _)| *other > key))?;
+        if self.has_reports && has_moved { reports::link(self.transaction, packed.job.id) } else { Ok(()) }
     }
 
     /// Makes room for a job's new rows. One that has learnt its submit time moves there.
     fn refile(&mut self, key: i64, job: &Job) -> Result<i64> {
-        for table in PART_TABLES.iter().chain(&["job"]) {
-            self.transaction.prepare_cached(&format!("DELETE FROM {table} WHERE key = ?1"))?.execute([key])?;
-        }
+        rows::delete(self.transaction, key)?;
         if key::of_second(job.filed_at()).contains(&key) { Ok(key) } else { self.free_key(job) }
     }
 

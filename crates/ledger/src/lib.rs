@@ -4,20 +4,25 @@ mod database;
 mod ingest;
 mod key;
 mod packed;
+mod page;
 mod payer;
 mod plan;
 mod query;
+mod reports;
 mod rollup;
 mod rows;
 mod schema;
 mod site;
+mod token;
 mod turn;
+mod upkeep;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use ingest::{Batch, Tally};
-pub use query::Page;
+pub use page::Page;
+pub use reports::PackedReport;
 pub use schema::FORMAT_VERSION;
 
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +35,8 @@ pub enum Error {
     Busy(String),
     #[error("this process stalled, and another took over its lock")]
     LockLost,
+    #[error("the query took too long")]
+    Interrupted,
     #[error("a stored record is damaged: {0}")]
     Damaged(#[from] minicbor::decode::Error),
     #[error(transparent)]
@@ -55,7 +62,27 @@ impl Ledger {
     /// Checks that records meant for `path` can one day be stored there. Once the ledger exists this takes no lock, so
     /// it never waits. Returns the path without links.
     pub fn prepare(path: &Path) -> Result<PathBuf> {
-        if schema::is_current(path) { Ok(path.canonicalize()?) } else { Ok(Self::open(path)?.path().to_owned()) }
+        if schema::version_in_header(path) == Some(FORMAT_VERSION) {
+            Ok(path.canonicalize()?)
+        } else {
+            Ok(Self::open(path)?.path().to_owned())
+        }
+    }
+
+    /// By its header, and of any format.
+    pub fn is_ledger(path: &Path) -> bool {
+        schema::version_in_header(path).is_some()
+    }
+
+    /// Lets readers and the writer work at once, until it is turned off again. That takes memory shared between all who
+    /// open the file, so on a network file system nothing changes.
+    pub fn use_write_ahead_log(&mut self, on: bool) -> Result<()> {
+        self.database.use_write_ahead_log(on)
+    }
+
+    /// From now on, a query fails with [`Error::Interrupted`] once `is_overdue` says so.
+    pub fn interrupt_when(&mut self, is_overdue: impl Fn() -> bool + Send + Sync + 'static) {
+        self.database.is_overdue = Some(std::sync::Arc::new(is_overdue));
     }
 
     /// Without links, so that everyone agrees on the files beside it.

@@ -1,6 +1,6 @@
 //! A record in the form in which it is stored: one CBOR value for each table.
 
-use minicbor::Decode;
+use minicbor::{Decode, Encode};
 use sledger_model::{Job, Notes, Payer, Record, Resources, Step, StepId, Text, TimeLimit, Timestamp, encode};
 
 use crate::Result;
@@ -8,8 +8,9 @@ use crate::Result;
 /// The tables beside `job` that hold a record, in the order of [`Blobs`].
 pub const PART_TABLES: [&str; 4] = ["notes", "steps", "measurement", "series"];
 
-/// The job, and then what goes in each of [`PART_TABLES`]. Empty where there is nothing, or it was not asked for.
-pub type Blobs<B> = [B; 5];
+/// The job, what goes in each of [`PART_TABLES`], and last the agents' reports, which are only read with the rest. Empty
+/// where there is nothing, or it was not asked for.
+pub type Blobs<B> = [B; 6];
 
 #[derive(Clone, PartialEq)]
 pub struct Packed {
@@ -79,14 +80,27 @@ pub fn unpack_part<T: Default + for<'a> Decode<'a, ()>>(bytes: &[u8]) -> Result<
     Ok(if bytes.is_empty() { T::default() } else { minicbor::decode(bytes)? })
 }
 
+pub fn compress(value: &impl Encode<()>) -> Vec<u8> {
+    zstd::bulk::compress(&encode(value), 3).expect("writing to memory cannot fail")
+}
+
+pub fn decompress<T: for<'a> Decode<'a, ()>>(bytes: &[u8]) -> Result<T> {
+    Ok(minicbor::decode(&zstd::decode_all(bytes)?)?)
+}
+
 /// Adds the rest to a job and its notes, which are enough to tell whether it is wanted.
-pub fn unpack_rest(job: Job, notes: Notes, [_, _, steps, measurement, series]: Blobs<&[u8]>) -> Result<Record> {
-    let series = if series.is_empty() { Vec::new() } else { unpack_part(&zstd::decode_all(series)?)? };
+pub fn unpack_rest(
+    job: Job,
+    notes: Notes,
+    [_, _, steps, measurement, series, reports]: Blobs<&[u8]>,
+) -> Result<Record> {
+    let series = if series.is_empty() { Vec::new() } else { decompress(series)? };
     let mut steps: Vec<Step> = unpack_part(steps)?;
     if !steps.is_empty() {
         flip_steps(&mut steps, &job);
     }
-    Ok(Record { job, notes, steps, measurement: unpack_part(measurement)?, series, ..Record::default() })
+    let (measurement, reports) = (unpack_part(measurement)?, crate::reports::unpack(reports)?);
+    Ok(Record { job, notes, steps, measurement, series, reports, ..Record::default() })
 }
 
 pub fn unpack(blobs: &Blobs<Vec<u8>>) -> Result<Record> {
@@ -97,13 +111,14 @@ impl Packed {
     pub fn new(record: Record) -> Self {
         let Record { mut job, notes, mut steps, measurement, series, .. } = record;
         flip_steps(&mut steps, &job);
-        let compressed = || zstd::bulk::compress(&encode(&series), 3).expect("writing to memory cannot fail");
+
         let blobs = [
             Some(pack_job(&mut job)),
             Some(encode(&notes)),
             (!steps.is_empty()).then(|| encode(&steps)),
             measurement.as_ref().map(encode),
-            (!series.is_empty()).then(compressed),
+            (!series.is_empty()).then(|| compress(&series)),
+            None,
         ];
         Self { payer: Payer::of(&job, &notes), job: Box::new(job), blobs: blobs.map(Option::unwrap_or_default) }
     }

@@ -57,9 +57,4 @@ impl Ledger {
         let sql = "SELECT 1 FROM payer WHERE name = ?1 UNION ALL SELECT 1 FROM site WHERE kind = 'user' AND cluster = '' AND name = ?1";
         self.database.read(|transaction| Ok(transaction.prepare(sql)?.exists([name])?))
     }
-
-    pub fn payers(&mut self) -> Result<Vec<Payer>> {
-        let all = self.database.read(|transaction| select(transaction, "true", []))?;
-        Ok(all.into_iter().map(|(_, payer)| payer).collect())
-    }
 }

@@ -1,10 +1,11 @@
 //! Finding jobs, a page at a time. A `Plan` narrows the search, and `Query::matches` decides.
 
 use rusqlite::{Row, Transaction};
-use sledger_model::{Job, Notes, Parts, Query, Record, State};
+use sledger_model::{Job, Parts, Query, Record, State};
 
 use crate::database::numbers;
-use crate::packed::{Blobs, unpack, unpack_job, unpack_part, unpack_rest};
+use crate::packed::{unpack, unpack_job, unpack_part};
+use crate::page::{Entry, Page};
 use crate::plan::Plan;
 use crate::rows::NOTES;
 use crate::{Ledger, Result, key, payer, rows};
@@ -22,16 +23,7 @@ const LISTING_ORDER: &str = "CASE WHEN member < 0 THEN 0 ELSE coalesce(parent, 0
 impl Ledger {
     /// The matching jobs, in listing order, each with all its steps.
     pub fn jobs<'a>(&'a mut self, query: &'a Query) -> impl Iterator<Item = Result<Record>> {
-        self.pages(query).flat_map(|page| {
-            let mut records = Vec::new();
-            let read = page.and_then(|page| {
-                page.each(|record| {
-                    records.push(Ok(record));
-                    Ok(())
-                })
-            });
-            records.into_iter().chain(read.err().map(Err))
-        })
+        Page::records(self.pages(query))
     }
 
     /// The same, in parts that are still packed and that other threads can unpack.
@@ -75,46 +67,12 @@ impl Ledger {
     }
 }
 
-/// Rows that may match.
-pub struct Page<'a> {
-    query: &'a Query,
-    bytes: Vec<u8>,
-    /// Each row's key, and where in `bytes` it starts and each of its blobs ends.
-    rows: Vec<(i64, usize, Blobs<usize>)>,
-}
-
 impl Page<'_> {
-    /// Calls `each` with those that do match, in listing order.
-    pub fn each<E: From<crate::Error>>(
-        &self,
-        mut each: impl FnMut(Record) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
-        let mut found = Vec::new();
-        for second in self.rows.chunk_by(|one, other| key::second(one.0) == key::second(other.0)) {
-            for &(_, mut start, ends) in second {
-                let blobs = ends.map(|end| &self.bytes[std::mem::replace(&mut start, end)..end]);
-                let (job, notes): (Job, Notes) = (unpack_job(blobs[0])?, unpack_part(blobs[1])?);
-                if self.query.matches(&job, &notes) && self.query.is_on_hosts(&job.nodes) {
-                    found.push((job, notes, blobs));
-                }
-            }
-            found.sort_by_key(|(job, ..)| job.listing_order());
-            found.drain(..).try_for_each(|(job, notes, blobs)| each(unpack_rest(job, notes, blobs)?))?;
-        }
-        Ok(())
-    }
-
-    fn push(&mut self, transaction: &Transaction, row: &Row) -> Result<()> {
+    fn take(&mut self, transaction: &Transaction, row: &Row) -> Result<()> {
         let (key, blobs) = (row.get(rows::KEY)?, rows::blobs(row)?);
-        if !self.query.every_run && row.get(rows::SUPERSEDED)? && self.is_hidden(transaction, key, blobs[0])? {
-            return Ok(());
+        if self.query.every_run || !row.get(rows::SUPERSEDED)? || !self.is_hidden(transaction, key, blobs[0])? {
+            self.push(key, row.get(rows::IS_OPEN)?, blobs);
         }
-        let start = self.bytes.len();
-        let ends = blobs.map(|blob| {
-            self.bytes.extend_from_slice(blob);
-            self.bytes.len()
-        });
-        self.rows.push((key, start, ends));
         Ok(())
     }
 
@@ -161,7 +119,7 @@ impl<'a> Reader<'a> {
         let mut for_few = transaction.prepare_cached(&self.sql[0])?;
         while let Some(key) = self.crowd.pop() {
             if let Some(row) = for_few.query([key, key])?.next()? {
-                page.push(transaction, row)?;
+                page.take(transaction, row)?;
             }
             if page.bytes.len() >= PAGE {
                 return Ok(page);
@@ -173,10 +131,10 @@ impl<'a> Reader<'a> {
             let mut rows = for_many.as_mut().unwrap_or(&mut for_few).query([range.start(), range.end()])?;
             while let Some(row) = rows.next()? {
                 let key = row.get(rows::KEY)?;
-                let same_second = |(other, ..): &(i64, _, _)| key::second(*other) == key::second(key);
+                let same_second = |other: &Entry| key::second(other.key) == key::second(key);
                 let is_same_second = page.rows.last().is_some_and(same_second);
                 if page.bytes.len() < if is_same_second { LARGEST_PAGE } else { PAGE } {
-                    page.push(transaction, row)?;
+                    page.take(transaction, row)?;
                     continue;
                 }
                 self.plan.put_back(key..=*range.end());

@@ -1,28 +1,32 @@
 //! Reading the rows of single jobs.
 
 use rusqlite::{Row, Transaction};
-use sledger_model::{Job, Parts};
+use sledger_model::{Job, JobId, Parts};
 
 use crate::database::blob;
 use crate::packed::{Blobs, PART_TABLES, unpack_job};
-use crate::{Result, key};
+use crate::{Result, key, reports};
 
 /// Enough to tell whether a job matches.
 pub const NOTES: Parts = Parts { notes: true, steps: false, series: false };
 
 pub const KEY: usize = 0;
 pub const SUPERSEDED: usize = 1;
-const FIRST_BLOB: usize = 2;
+pub const IS_OPEN: usize = 2;
+const FIRST_BLOB: usize = 3;
+
+pub fn select(parts: Parts) -> String {
+    select_with(parts, parts.steps.then(|| reports::column(parts.series)))
+}
 
 /// As subqueries, the parts that were not asked for cost nothing.
-pub fn select(parts: Parts) -> String {
+fn select_with(parts: Parts, reports: Option<String>) -> String {
     let wanted = [parts.notes, parts.steps, parts.steps, parts.series];
-    let column = |(table, wanted)| match wanted {
-        true => format!("(SELECT body FROM {table} WHERE {table}.key = job.key)"),
-        false => "NULL".to_owned(),
-    };
-    let columns: Vec<_> = PART_TABLES.iter().zip(wanted).map(column).collect();
-    format!("SELECT key, superseded, body, {} FROM job", columns.join(", "))
+    let column =
+        |(table, wanted): (_, bool)| wanted.then(|| format!("(SELECT body FROM {table} WHERE {table}.key = job.key)"));
+    let columns = PART_TABLES.iter().zip(wanted).map(column).chain([reports]);
+    let columns: Vec<_> = columns.map(|column| column.unwrap_or("NULL".to_owned())).collect();
+    format!("SELECT key, superseded, ended IS NULL AND NOT superseded, body, {} FROM job", columns.join(", "))
 }
 
 /// Of a row from [`select`].
@@ -35,9 +39,32 @@ pub fn blobs<'a>(row: &'a Row) -> Result<Blobs<&'a [u8]>> {
 }
 
 pub fn load(transaction: &Transaction, key: i64, parts: Parts) -> Result<Blobs<Vec<u8>>> {
-    let mut statement = transaction.prepare_cached(&format!("{} WHERE key = ?1", select(parts)))?;
+    load_by(transaction, key, &select(parts))
+}
+
+/// Without agents' reports.
+pub fn load_stored(transaction: &Transaction, key: i64, parts: Parts) -> Result<Blobs<Vec<u8>>> {
+    load_by(transaction, key, &select_with(parts, None))
+}
+
+fn load_by(transaction: &Transaction, key: i64, select: &str) -> Result<Blobs<Vec<u8>>> {
+    let mut statement = transaction.prepare_cached(&format!("{select} WHERE key = ?1"))?;
     let mut rows = statement.query([key])?;
     Ok(blobs(rows.next()?.ok_or(rusqlite::Error::QueryReturnedNoRows)?)?.map(<[u8]>::to_vec))
+}
+
+/// Leaves agents' reports.
+pub fn delete(transaction: &Transaction, key: i64) -> Result<()> {
+    for table in PART_TABLES.iter().chain(&["job"]) {
+        transaction.prepare_cached(&format!("DELETE FROM {table} WHERE key = ?1"))?.execute([key])?;
+    }
+    Ok(())
+}
+
+/// On any cluster, each with its key.
+pub fn with_id(transaction: &Transaction, id: JobId) -> Result<Vec<(i64, Job)>> {
+    let mut statement = transaction.prepare_cached("SELECT key, body FROM job WHERE id = ?1")?;
+    statement.query_and_then([id.0], |row| Ok((row.get(0)?, unpack_job(blob(row, 1)?)?)))?.collect()
 }
 
 /// Every stored run with this job's id on its cluster, with its key, in order from the key `from`. Array tasks whose own ids

@@ -13,7 +13,8 @@ use crate::{Error, Result};
 const APPLICATION_ID: i64 = 0x736c_6467;
 
 /// Step N takes a ledger from format N to N + 1. Released steps never change.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = [
+    "
     CREATE TABLE payer (id INTEGER PRIMARY KEY, name TEXT NOT NULL, uid INTEGER, body BLOB NOT NULL);
     CREATE INDEX payer_by_name ON payer (name, body);
     CREATE INDEX payer_by_uid ON payer (uid);
@@ -36,7 +37,16 @@ const MIGRATIONS: [&str; 1] = ["
         kind TEXT NOT NULL, cluster TEXT NOT NULL, name TEXT NOT NULL, revision INTEGER NOT NULL,
         began INTEGER, ended INTEGER, body BLOB NOT NULL, PRIMARY KEY (kind, cluster, name));
     CREATE TABLE rejected (place TEXT NOT NULL, cause TEXT NOT NULL, content TEXT NOT NULL, UNIQUE (cause, content));
-"];
+",
+    "
+    CREATE TABLE report (
+        id INTEGER PRIMARY KEY, job INTEGER NOT NULL, visit INTEGER NOT NULL, step INTEGER NOT NULL, key INTEGER,
+        stage INTEGER NOT NULL, taken INTEGER NOT NULL, body BLOB NOT NULL, UNIQUE (job, visit, step));
+    CREATE INDEX report_by_key ON report (key);
+    CREATE TABLE report_series (id INTEGER PRIMARY KEY, time INTEGER NOT NULL, body BLOB NOT NULL);
+    CREATE TABLE token (digest BLOB PRIMARY KEY, body BLOB NOT NULL);
+",
+];
 
 pub const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
 
@@ -71,10 +81,9 @@ pub fn ensure(database: &mut Database) -> Result<()> {
 }
 
 /// From the file's header, at the offsets that SQLite's file format fixes.
-pub fn is_current(path: &Path) -> bool {
+pub fn version_in_header(path: &Path) -> Option<i64> {
     let mut header = [0; 72];
-    let read = File::open(path).and_then(|mut file| file.read_exact(&mut header));
-    read.is_ok()
-        && header[60..64] == FORMAT_VERSION.to_be_bytes()[4..]
-        && header[68..] == APPLICATION_ID.to_be_bytes()[4..]
+    File::open(path).and_then(|mut file| file.read_exact(&mut header)).ok()?;
+    let number = |offset: usize| header[offset..].first_chunk().map(|bytes| i64::from(u32::from_be_bytes(*bytes)));
+    number(60).filter(|_| number(68) == Some(APPLICATION_ID))
 }

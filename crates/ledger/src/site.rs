@@ -1,7 +1,9 @@
 //! What is stored beside jobs: associations, reservations and the like, and the rows that an import rejected.
 
+use std::collections::BTreeSet;
+
 use rusqlite::{Params, Transaction, params};
-use sledger_model::{Rejected, SiteRecord, Window, encode};
+use sledger_model::{Fact, NodeStatus, Note, Query, Rejected, SiteRecord, Window, encode};
 
 use crate::database::blob;
 use crate::{Ledger, Result};
@@ -17,9 +19,27 @@ impl Ledger {
         self.select_site("kind = ?1 AND ended >= ?2 AND began < ?3", (kind, window.start.0, window.end.0))
     }
 
-    /// The one with this `Fact::identity`.
-    pub fn site_record(&mut self, kind: &str, cluster: &str, name: &str) -> Result<Option<SiteRecord>> {
-        Ok(self.select_site("kind = ?1 AND cluster = ?2 AND name = ?3", [kind, cluster, name])?.pop())
+    /// As a server last saved them.
+    pub fn agents(&mut self) -> Result<Vec<NodeStatus>> {
+        let saved = self.site_records("agent")?.into_iter();
+        Ok(saved
+            .filter_map(|record| if let Fact::Agent(status) = record.fact { Some(*status) } else { None })
+            .collect())
+    }
+
+    /// The batch scripts of the jobs that a query matches.
+    pub fn scripts(&mut self, query: &Query) -> Result<Vec<SiteRecord>> {
+        let (mut wanted, mut scripts) = (BTreeSet::new(), Vec::new());
+        for record in self.jobs(&Query { parts: crate::rows::NOTES, ..query.clone() }) {
+            let record = record?;
+            wanted.extend(record.notes.number(Note::Script).map(|id| (record.job.cluster, id)));
+        }
+        for (cluster, id) in wanted {
+            scripts.extend(
+                self.select_site("kind = 'script' AND cluster = ?1 AND name = ?2", (&*cluster, id.to_string()))?,
+            );
+        }
+        Ok(scripts)
     }
 
     fn select_site(&mut self, condition: &str, parameters: impl Params) -> Result<Vec<SiteRecord>> {

@@ -56,7 +56,12 @@ impl Assessment {
         let untracked_gpus = job.untracked.as_ref().and_then(|untracked| untracked.gpus());
         let gpus = job.allocated.gpus().or(job.requested.gpus()).max(untracked_gpus);
         let gpu_efficiency = || match &record.measurement {
-            Some(measured) => measured.hardware.gpu_efficiency(measured.elapsed),
+            Some(measured) => {
+                // An agent does not learn of the GPUs on a node where no step ran.
+                let seen = measured.hardware.gpus.len() as u64;
+                let held = gpus.filter(|_| job.source != crate::Source::Run).unwrap_or(0).max(seen);
+                Some(measured.hardware.gpu_efficiency(measured.elapsed)? * seen as f64 / held as f64)
+            }
             None => Some(gpu_time_used(steps, now)?.share_of(elapsed?.times(gpus?))?.min(1.0)),
         };
         Self {
@@ -87,7 +92,7 @@ impl Record {
     }
 
     fn reported_usage(&self) -> Usage {
-        let Self { job, findings, steps, .. } = self;
+        let Self { findings, steps, .. } = self;
         let mut usage = reported_usage(steps);
         let basis = if findings.has(Finding::LostCpu) { Basis::Repaired } else { Basis::Reported };
         usage.cpu = self.cpu().map(|value| Figure { value, basis });
@@ -98,17 +103,20 @@ impl Record {
                 .for_each(|figure| figure.basis = Basis::Repaired);
         }
         if findings.has(Finding::OutOfMemory) {
-            // One node's limit was reached: a step's own, or else the job's.
-            let killed = steps.iter().filter(|step| step.progress.state == Some(State::OutOfMemory));
-            let of_step =
-                |step: &Step| Some(Bytes(step.allocated.memory?.bytes().0 / u64::from(step.allocated.nodes?.max(1))));
-            let of_job =
-                || Some(Bytes(job.requested_memory()?.0 / u64::from(job.number_of_nodes().unwrap_or(1).max(1))));
-            let limit = killed.filter_map(of_step).max().or_else(of_job);
-            let value = usage.needed_memory.map(|peak| peak.value).max(limit);
+            let value = usage.needed_memory.map(|peak| peak.value).max(self.memory_limit_reached());
             usage.needed_memory = value.map(|value| Figure { value, basis: Basis::AtLeast });
         }
         usage
+    }
+
+    /// For a job that was killed for memory, one node's limit: a step's own, or else the job's.
+    pub(crate) fn memory_limit_reached(&self) -> Option<Bytes> {
+        let Self { job, steps, .. } = self;
+        let killed = steps.iter().filter(|step| step.progress.state == Some(State::OutOfMemory));
+        let of_step =
+            |step: &Step| Some(Bytes(step.allocated.memory?.bytes().0 / u64::from(step.allocated.nodes?.max(1))));
+        let of_job = || Some(Bytes(job.requested_memory()?.0 / u64::from(job.number_of_nodes().unwrap_or(1).max(1))));
+        killed.filter_map(of_step).max().or_else(of_job)
     }
 
     /// A step's elapsed time and usage: measured, or else as Slurm reported them.
@@ -209,5 +217,6 @@ pub fn reported_usage(steps: &[Step]) -> Usage {
         written: reported(total(Resource::Disk, Direction::Out).map(Bytes)),
         charged_memory: None,
         minor_faults: None,
+        present: None,
     }
 }

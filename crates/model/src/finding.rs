@@ -68,6 +68,10 @@ impl Findings {
         }
     }
 
+    pub fn remove(&mut self, findings: &[Finding]) {
+        self.0.retain(|finding| !findings.contains(finding));
+    }
+
     pub fn has(&self, finding: Finding) -> bool {
         self.0.contains(&finding)
     }

@@ -1,9 +1,12 @@
 //! What a job or a step used of its node's hardware.
 
+use std::ops::Add;
+
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Basis, Bytes, Direction, Figure, Hardware, Joules, Metric, Micros, Note, NoteValue, Resource, Statistic, Step, Text,
+    Basis, Bytes, Direction, Figure, Hardware, Joules, Metric, Micros, Note, NoteValue, Resource, Statistic, Step,
+    StepMeasurement, Text,
 };
 
 // Slurm's names. It counts Lustre in MiB, and a busy GPU as 100.
@@ -35,6 +38,13 @@ pub struct GpuLoad {
 impl GpuLoad {
     pub const UNKNOWN: Self = Self { busy: None, peak_memory: None };
     pub const IDLE: Self = Self { busy: Some(Micros(0)), peak_memory: Some(Bytes(0)) };
+
+    fn with(self, other: Self, join_peaks: fn(Bytes, Bytes) -> Bytes) -> Self {
+        Self {
+            busy: self.busy.zip(other.busy).map(|(one, other)| one + other),
+            peak_memory: self.peak_memory.zip(other.peak_memory).map(|(one, other)| join_peaks(one, other)),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -60,6 +70,10 @@ pub struct HardwareUse {
     #[n(3)] pub gpu_load: Option<GpuLoad>,
     /// Likewise, by rank.
     #[n(4)] pub gpu_load_of_tasks: Vec<GpuLoad>,
+    /// No other job was on the node, so what the node's counters show is this one's.
+    #[n(5)] #[cbor(default)] pub was_alone: bool,
+    /// While it runs: for how long of each second its GPUs are busy, added up, and the memory in use on them.
+    #[n(6)] pub gpu_load_now: Option<GpuLoad>,
 }
 
 fn total<'a>(increases: impl Iterator<Item = &'a Increase>) -> Option<u64> {
@@ -67,6 +81,72 @@ fn total<'a>(increases: impl Iterator<Item = &'a Increase>) -> Option<u64> {
 }
 
 impl HardwareUse {
+    /// On several nodes at once.
+    pub fn side_by_side(parts: impl IntoIterator<Item = Self>) -> Self {
+        let beside =
+            |one: Option<GpuLoad>, other| one.into_iter().chain(other).reduce(|one, other| one.with(other, Add::add));
+        let all = parts.into_iter().reduce(|mut all, mut part| {
+            all.gpus.append(&mut part.gpus);
+            all.gpu_load_of_tasks.append(&mut part.gpu_load_of_tasks);
+            all.gpu_load = beside(all.gpu_load, part.gpu_load);
+            all.gpu_load_now = beside(all.gpu_load_now, part.gpu_load_now);
+            all.with_counts_of(&part)
+        });
+        all.unwrap_or_default().tidied()
+    }
+
+    /// With what was measured on the same node before its agent was restarted.
+    #[must_use]
+    pub fn after(mut self, earlier: &Self) -> Self {
+        for gpu in &earlier.gpus {
+            match self.gpus.iter_mut().find(|own| own.name == gpu.name) {
+                Some(own) => {
+                    own.load = own.load.with(gpu.load, Bytes::max);
+                    own.had_others |= gpu.had_others;
+                    own.load_is_shared |= gpu.load_is_shared;
+                }
+                None => self.gpus.push(gpu.clone()),
+            }
+        }
+        self.gpu_load =
+            self.gpu_load.into_iter().chain(earlier.gpu_load).reduce(|one, other| one.with(other, Bytes::max));
+        for (own, task) in self.gpu_load_of_tasks.iter_mut().zip(&earlier.gpu_load_of_tasks) {
+            *own = own.with(*task, Bytes::max);
+        }
+        self.gaps.extend(earlier.increases.iter().map(|increase| increase.hardware));
+        self.with_counts_of(earlier).tidied()
+    }
+
+    fn with_counts_of(mut self, other: &Self) -> Self {
+        self.increases.extend_from_slice(&other.increases);
+        self.gaps.extend_from_slice(&other.gaps);
+        Self { was_alone: self.was_alone && other.was_alone, ..self }
+    }
+
+    /// With each counter and each gap once.
+    fn tidied(mut self) -> Self {
+        let counter = |each: &Increase| (each.hardware, each.device.clone(), each.metric);
+        self.increases.sort_by_key(counter);
+        self.increases.dedup_by(|repeat, first| {
+            let is_same = counter(repeat) == counter(first);
+            first.amount = first.amount.saturating_add(if is_same { repeat.amount } else { 0 });
+            is_same
+        });
+        self.gaps.sort();
+        self.gaps.dedup();
+        self
+    }
+
+    /// `card0` is another GPU on each node.
+    #[must_use]
+    pub fn with_gpus_named_after(mut self, node: &str) -> Self {
+        let counters = self.increases.iter_mut().filter(|increase| increase.hardware == Hardware::Gpu);
+        for name in counters.map(|increase| &mut increase.device).chain(self.gpus.iter_mut().map(|gpu| &mut gpu.name)) {
+            *name = format!("{node}:{}", &**name).into();
+        }
+        self
+    }
+
     pub fn of(&self, hardware: Hardware) -> impl Iterator<Item = &Increase> {
         self.increases.iter().filter(move |increase| increase.hardware == hardware)
     }
@@ -88,9 +168,11 @@ impl HardwareUse {
         self.of(hardware).next()?;
         Some(match hardware {
             Hardware::Gpu if self.gpus.iter().any(|gpu| gpu.had_others) => Basis::NodeWide,
-            Hardware::Gpu | Hardware::LustreJobs if self.has_gaps(hardware) => Basis::AtLeast,
-            Hardware::Gpu | Hardware::LustreJobs => Basis::Exact,
-            Hardware::Lustre | Hardware::Fabric | Hardware::Network | Hardware::Energy => Basis::NodeWide,
+            Hardware::Lustre | Hardware::Fabric | Hardware::Network | Hardware::Energy if !self.was_alone => {
+                Basis::NodeWide
+            }
+            _ if self.has_gaps(hardware) => Basis::AtLeast,
+            _ => Basis::Exact,
         })
     }
 
@@ -114,7 +196,7 @@ impl HardwareUse {
         let figure = |part: &Hardware| {
             Some(Figure { value: self.amount(*part, Metric::Microjoules)?, basis: self.basis(*part)? })
         };
-        parts.iter().filter_map(figure).reduce(std::ops::Add::add)
+        parts.iter().filter_map(figure).reduce(Add::add)
     }
 
     /// Slurm's names for the figures that include others' use.
@@ -130,8 +212,9 @@ impl HardwareUse {
     }
 
     /// Enters it among a step's statistics, under Slurm's names and in Slurm's units.
-    pub(crate) fn apply(&self, step: &mut Step, elapsed: Micros) {
+    pub(crate) fn apply(&self, step: &mut Step, measured: &StepMeasurement) {
         use {Direction::*, Hardware::*, Metric::*};
+        let elapsed = measured.elapsed;
         let named = |name: &str| Resource::Other(name.into());
         let lustre = |metric| Some(self.amount(Lustre, metric).or(self.amount(LustreJobs, metric))? >> 20);
         let joules = self.energy().map(|energy| energy.value.0);
@@ -156,6 +239,9 @@ impl HardwareUse {
                 spread.forget(Statistic::Min);
                 spread.set(Statistic::MaxTask, None);
             }
+            if measured.places.iter().any(|place| place.node != Some(0)) {
+                spread.forget(Statistic::Max);
+            }
         }
         if let Some(joules) = joules {
             step.notes.set(Note::ConsumedEnergy, NoteValue::Number(joules));
@@ -167,7 +253,9 @@ impl HardwareUse {
             let each = self.gpu_load_of_tasks.iter().map(figure).collect::<Option<Vec<_>>>();
             if let Some((each, whole)) = each.zip(self.gpu_load.as_ref().and_then(figure)) {
                 let spread = step.statistics.entry(named(name), In);
-                spread.set_from_tasks(&each);
+                if each.len() == measured.tasks.len() {
+                    measured.spread_over_tasks(spread, &each);
+                }
                 spread.set(Statistic::Total, Some(whole));
             }
         }

@@ -75,8 +75,9 @@ pub fn try_each(list: &str, mut each: impl FnMut(&str) -> ControlFlow<()>) -> Co
 /// Far more than any cluster has.
 pub const MOST_HOSTS: u64 = 1 << 20;
 
-#[derive(Clone, Debug, Default)]
-pub struct Hosts(HashSet<Text>);
+#[derive(Clone, Debug, Default, minicbor::Encode, minicbor::Decode)]
+#[cbor(transparent)]
+pub struct Hosts(#[n(0)] HashSet<Text>);
 
 impl Hosts {
     /// None if the list names no host, is malformed, or is longer than [`MOST_HOSTS`].

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 use minicbor::{Decode, Encode};
 
 use crate::{
-    CpuTime, Findings, Joules, Measurement, Mebibytes, Member, Notes, Seconds, Step, StepSeries, Text, Timestamp,
-    Window,
+    CpuTime, Findings, Joules, Measurement, Mebibytes, Member, NodeReport, Notes, Seconds, Step, StepSeries, Text,
+    Timestamp, Window,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
@@ -33,6 +33,9 @@ pub struct Record {
     /// The job's first, then the steps' in the order of their ids. A job's only step has none of its own.
     #[n(4)]
     pub series: Vec<StepSeries>,
+    /// From agents, until `combine_reports` has used them. The ledger links them to the job.
+    #[cbor(skip)]
+    pub reports: Vec<NodeReport>,
     #[cbor(skip)]
     pub findings: Findings,
 }

@@ -3,7 +3,9 @@
 //! The `#[n(..)]` numbers are the stored format of ledgers and spool files: never change or reuse one. A new field
 //! must be an `Option` or carry `#[cbor(default)]`, so that older records keep decoding.
 
+mod agent;
 mod assessment;
+mod combine;
 mod device;
 mod finding;
 mod hardware_use;
@@ -14,6 +16,7 @@ mod measurement;
 mod merge;
 mod notes;
 mod query;
+mod scope;
 mod selection;
 mod series;
 mod site;
@@ -23,6 +26,7 @@ mod text;
 mod units;
 mod usage;
 
+pub use agent::*;
 pub use assessment::*;
 pub use device::*;
 pub use finding::*;
@@ -32,6 +36,7 @@ pub use job::*;
 pub use measurement::*;
 pub use notes::*;
 pub use query::*;
+pub use scope::*;
 pub use selection::*;
 pub use series::*;
 pub use site::*;

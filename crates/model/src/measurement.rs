@@ -6,7 +6,10 @@ use std::ops::Add;
 
 use minicbor::{Decode, Encode};
 
-use crate::{Bytes, CpuTime, Direction, HardwareUse, Micros, Note, NoteValue, Record, Resource, StepId, Text};
+use crate::{
+    Bytes, CpuTime, Direction, HardwareUse, Micros, Note, NoteValue, Record, Resource, Spread, Statistic, Step, StepId,
+    Text, Timestamp,
+};
 
 /// What a figure rests on, from the firmest down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
@@ -92,6 +95,54 @@ pub struct Usage {
     pub read: Option<Figure<Bytes>>,
     #[n(7)]
     pub written: Option<Figure<Bytes>>,
+    /// Only while it runs.
+    #[n(8)]
+    pub present: Option<Present>,
+}
+
+/// The memory that is needed now, and what is used each second, over the last few.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[rustfmt::skip]
+pub struct Present {
+    #[n(0)] pub memory: Bytes,
+    #[n(1)] pub cpu: Micros,
+    #[n(2)] pub read: Option<Bytes>,
+    #[n(3)] pub written: Option<Bytes>,
+}
+
+/// None only if both are.
+pub fn sum<T: Add<Output = T>>(one: Option<T>, other: Option<T>) -> Option<T> {
+    one.into_iter().chain(other).reduce(Add::add)
+}
+
+impl Add for Present {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self {
+            memory: self.memory + other.memory,
+            cpu: self.cpu + other.cpu,
+            read: sum(self.read, other.read),
+            written: sum(self.written, other.written),
+        }
+    }
+}
+
+/// Peaks add up too, as they do over nodes.
+impl Add for Usage {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self {
+            cpu: sum(self.cpu, other.cpu),
+            needed_memory: sum(self.needed_memory, other.needed_memory),
+            charged_memory: sum(self.charged_memory, other.charged_memory),
+            virtual_size: sum(self.virtual_size, other.virtual_size),
+            major_faults: sum(self.major_faults, other.major_faults),
+            minor_faults: sum(self.minor_faults, other.minor_faults),
+            read: sum(self.read, other.read),
+            written: sum(self.written, other.written),
+            present: sum(self.present, other.present),
+        }
+    }
 }
 
 impl Usage {
@@ -106,6 +157,21 @@ impl Usage {
                 whole.value = whole.value.max(part.value);
             }
         }
+        self
+    }
+
+    /// With no figure on a firmer basis than this.
+    #[must_use]
+    pub fn on_basis(mut self, basis: Basis) -> Self {
+        let Self {
+            cpu, needed_memory, charged_memory, virtual_size, major_faults, minor_faults, read, written, ..
+        } = &mut self;
+        let sizes = [needed_memory, charged_memory, virtual_size, read, written]
+            .into_iter()
+            .flatten()
+            .map(|size| &mut size.basis);
+        let counts = [major_faults, minor_faults].into_iter().flatten().map(|count| &mut count.basis);
+        sizes.chain(counts).chain(cpu.as_mut().map(|cpu| &mut cpu.basis)).for_each(|own| *own = basis.max(*own));
         self
     }
 
@@ -156,7 +222,7 @@ pub struct StepMeasurement {
     pub elapsed: Micros,
     #[n(2)]
     pub usage: Usage,
-    /// By rank.
+    /// By rank, unless there are `places`.
     #[n(3)]
     pub tasks: Vec<Usage>,
     #[n(4)]
@@ -164,6 +230,75 @@ pub struct StepMeasurement {
     #[n(5)]
     #[cbor(default)]
     pub hardware: HardwareUse,
+    /// One for each of `tasks`, or none.
+    #[n(6)]
+    #[cbor(default)]
+    pub places: Vec<Place>,
+    /// While it runs, its processes on each node. The node's name is empty where there is only one.
+    #[n(7)]
+    #[cbor(default)]
+    pub pids: Vec<(Text, Vec<u32>)>,
+}
+
+/// Where a task ran, as far as is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[rustfmt::skip]
+pub struct Place {
+    #[n(0)] pub rank: Option<u32>,
+    /// Counted from 0 within the step's host list.
+    #[n(1)] pub node: Option<u32>,
+}
+
+impl StepMeasurement {
+    /// Drops what holds only while it runs.
+    pub fn come_to_rest(&mut self) {
+        self.tasks.iter_mut().chain([&mut self.usage]).for_each(|usage| usage.present = None);
+        (self.pids, self.hardware.gpu_load_now) = (Vec::new(), None);
+    }
+
+    pub fn place(&self, index: usize) -> Place {
+        self.places.get(index).copied().unwrap_or(Place { rank: Some(index as u32), node: Some(0) })
+    }
+
+    /// Enters one figure for each of `tasks` among a step's statistics.
+    pub(crate) fn spread_over_tasks(&self, spread: &mut Spread, figures: &[u64]) {
+        spread.set_from_tasks(figures);
+        for (task, node) in [(Statistic::MaxTask, Statistic::MaxNode), (Statistic::MinTask, Statistic::MinNode)] {
+            let place = spread.get(task).map(|index| self.place(index as usize)).unwrap_or_default();
+            spread.set(task, place.rank.map(u64::from));
+            spread.set(node, place.node.map(u64::from));
+        }
+    }
+
+    fn apply(&self, step: &mut Step) {
+        step.cpu = self.usage.cpu.map(|cpu| cpu.value).or(step.cpu);
+        self.hardware.apply(step, self);
+        let (is_running, count) = (!step.progress.is_finished(), step.task_count().unwrap_or(self.tasks.len() as u32));
+        for (resource, direction, figure) in TASK_FIGURES {
+            let figures: Vec<_> = self.tasks.iter().filter_map(figure).collect();
+            if figures.is_empty() {
+                continue;
+            }
+            let total = match resource {
+                // As in sstat, these are what is in use now.
+                Resource::Memory => self.usage.present.filter(|_| is_running).map(|present| present.memory.0),
+                Resource::VirtualMemory => None,
+                // It includes what belongs to no task, such as a task epilog.
+                _ => figure(&self.usage),
+            };
+            let spread = step.statistics.entry(resource, direction);
+            self.spread_over_tasks(spread, &figures);
+            let total = total.or(spread.get(Statistic::Total));
+            spread.set(Statistic::Total, total);
+            spread.set(Statistic::Average, total.map(|total| total / u64::from(count.max(1))));
+            if figures.len() != count as usize {
+                spread.forget(Statistic::Min);
+            }
+            if figures.len() != self.tasks.len() {
+                [Statistic::MaxTask, Statistic::MaxNode].into_iter().for_each(|place| spread.forget(place));
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -181,6 +316,9 @@ pub struct Measurement {
     #[n(4)]
     #[cbor(default)]
     pub hardware: HardwareUse,
+    /// While it runs, the time of the oldest reading that went into it.
+    #[n(5)]
+    pub taken: Option<Timestamp>,
 }
 
 impl Measurement {
@@ -214,14 +352,7 @@ impl Record {
             self.notes.set(Note::ConsumedEnergy, NoteValue::Number(energy.value.0));
         }
         for step in &mut self.steps {
-            let Some(measured) = measurement.step(step.id) else { continue };
-            step.cpu = measured.usage.cpu.map(|cpu| cpu.value).or(step.cpu);
-            measured.hardware.apply(step, measured.elapsed);
-            for (resource, direction, figure) in TASK_FIGURES {
-                if let Some(tasks) = measured.tasks.iter().map(figure).collect::<Option<Vec<_>>>() {
-                    step.statistics.entry(resource, direction).set_from_tasks(&tasks);
-                }
-            }
+            measurement.step(step.id).inspect(|measured| measured.apply(step));
         }
     }
 }

@@ -3,14 +3,17 @@
 
 use std::ops::RangeInclusive;
 
+use minicbor::{Decode, Encode};
+
 use crate::hostlist::Hosts;
-use crate::{Job, Note, Notes, Payer, Seconds, Selection, State, Step, Text, TimeLimit, Timestamp};
+use crate::{Job, Note, Notes, Payer, Scope, Seconds, Selection, Source, State, Step, Text, TimeLimit, Timestamp};
 
 /// It holds its start, and not its end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Window {
-    pub start: Timestamp,
-    pub end: Timestamp,
+    #[n(0)] pub start: Timestamp,
+    #[n(1)] pub end: Timestamp,
 }
 
 impl Default for Window {
@@ -44,10 +47,11 @@ impl Window {
 }
 
 /// A name matches wherever a record has one. The uid serves for the other records, or alone.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[rustfmt::skip]
 pub struct User {
-    pub name: Option<Text>,
-    pub uid: Option<u32>,
+    #[n(0)] pub name: Option<Text>,
+    #[n(1)] pub uid: Option<u32>,
 }
 
 impl User {
@@ -60,12 +64,13 @@ impl User {
 }
 
 /// The parts of a [`Record`] to load beside the job itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Parts {
-    pub notes: bool,
+    #[n(0)] pub notes: bool,
     /// With the measurement.
-    pub steps: bool,
-    pub series: bool,
+    #[n(1)] pub steps: bool,
+    #[n(2)] pub series: bool,
 }
 
 impl Parts {
@@ -73,43 +78,49 @@ impl Parts {
 }
 
 /// How a job's flags, in the source's own bits, are to be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[rustfmt::skip]
 pub enum Flags {
-    None,
-    AnyOf(u64),
+    #[n(0)] None,
+    #[n(1)] AnyOf(#[n(0)] u64),
 }
 
 /// An empty list sets no condition.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Query {
-    pub window: Window,
-    pub jobs: Selection,
-    pub users: Vec<User>,
-    pub gids: Vec<u32>,
-    pub states: Vec<State>,
-    pub clusters: Vec<Text>,
-    pub accounts: Vec<Text>,
-    pub partitions: Vec<Text>,
-    pub qos: Vec<Text>,
-    pub names: Vec<Text>,
-    pub associations: Vec<u32>,
-    pub wckeys: Vec<Text>,
-    pub reservations: Vec<u32>,
+    #[n(0)] pub window: Window,
+    #[n(1)] pub jobs: Selection,
+    #[n(2)] pub users: Vec<User>,
+    #[n(3)] pub gids: Vec<u32>,
+    #[n(4)] pub states: Vec<State>,
+    #[n(5)] pub clusters: Vec<Text>,
+    #[n(6)] pub accounts: Vec<Text>,
+    #[n(7)] pub partitions: Vec<Text>,
+    #[n(8)] pub qos: Vec<Text>,
+    #[n(9)] pub names: Vec<Text>,
+    #[n(10)] pub associations: Vec<u32>,
+    #[n(11)] pub wckeys: Vec<Text>,
+    #[n(12)] pub reservations: Vec<u32>,
     /// Each must be part of what the job asked for.
-    pub constraints: Vec<Text>,
+    #[n(13)] pub constraints: Vec<Text>,
     /// Why it last waited, in the source's own codes.
-    pub reasons: Vec<u64>,
-    pub flags: Option<Flags>,
-    pub cpus: Option<RangeInclusive<u32>>,
-    pub node_count: Option<RangeInclusive<u32>>,
+    #[n(14)] pub reasons: Vec<u64>,
+    #[n(15)] pub flags: Option<Flags>,
+    #[n(16)] pub cpus: Option<RangeInclusive<u32>>,
+    #[n(17)] pub node_count: Option<RangeInclusive<u32>>,
     /// No limit counts as the longest.
-    pub time_limit: Option<RangeInclusive<Seconds>>,
-    pub hosts: Option<Hosts>,
+    #[n(18)] pub time_limit: Option<RangeInclusive<Seconds>>,
+    #[n(19)] pub hosts: Option<Hosts>,
     /// Otherwise a job id stands for its latest matching run, and the runs that a resize ended.
-    pub every_run: bool,
+    #[n(20)] pub every_run: bool,
     /// Also jobs that were held until they ended, or still are. Otherwise only asking by id finds them.
-    pub never_eligible: bool,
-    pub parts: Parts,
+    #[n(21)] pub never_eligible: bool,
+    #[n(22)] pub parts: Parts,
+    /// Only the jobs of `sledger run`, or only the others.
+    #[n(23)] pub self_reported: Option<bool>,
+    /// It is never sent: a server puts in the caller's.
+    #[cbor(skip)] pub scope: Scope,
 }
 
 fn any_or_empty<T>(wanted: &[T], matches: impl FnMut(&T) -> bool) -> bool {
@@ -141,6 +152,7 @@ impl Query {
         self.matches_in_time(job)
             && (self.every_run || job.progress.state != Some(State::Revoked))
             && self.jobs.has(job)
+            && self.self_reported.is_none_or(|wanted| wanted == (job.source == Source::Run))
             && is_named(&self.clusters, &job.cluster)
             && (!self.picks_payers() || self.wants_payer(&Payer::of(job, notes)))
             && is_named(&self.names, &job.name)
@@ -166,12 +178,14 @@ impl Query {
 
     pub fn picks_payers(&self) -> bool {
         let names = [&self.accounts, &self.partitions, &self.qos, &self.wckeys];
-        names.iter().any(|names| !names.is_empty())
+        !self.scope.is_everything()
+            || names.iter().any(|names| !names.is_empty())
             || !(self.users.is_empty() && self.associations.is_empty() && self.reservations.is_empty())
     }
 
     pub fn wants_payer(&self, payer: &Payer) -> bool {
-        any_or_empty(&self.users, |user| user.is(&payer.user, payer.uid))
+        self.scope.covers(payer)
+            && any_or_empty(&self.users, |user| user.is(&payer.user, payer.uid))
             && is_named(&self.clusters, &payer.cluster)
             && is_named(&self.accounts, &payer.account)
             && is_named(&self.partitions, &payer.partition)

@@ -1,33 +1,37 @@
 //! Jobs that were asked for by id.
 
 use foldhash::{HashMap, HashSet};
+use minicbor::{Decode, Encode};
 
 use crate::{Job, JobId, PartOf, StepId, Timestamp};
 
 /// A job as users name it: `12`, `12_3`, `30+1`, and any of them with a step, `12.batch`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Selector {
-    pub job: JobId,
-    pub member: Option<Member>,
-    pub step: Option<StepId>,
+    #[n(0)] pub job: JobId,
+    #[n(1)] pub member: Option<Member>,
+    #[n(2)] pub step: Option<StepId>,
     /// Only the run that was submitted then.
-    pub run: Option<Timestamp>,
+    #[n(3)] pub run: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[rustfmt::skip]
 pub enum Member {
-    ArrayTask(u32),
-    Component(u32),
+    #[n(0)] ArrayTask(#[n(0)] u32),
+    #[n(1)] Component(#[n(0)] u32),
 }
 
 /// Selectors, indexed so that asking for thousands of jobs takes linear time.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Selection {
-    selectors: HashMap<(JobId, Option<Member>), Vec<Selector>>,
+    #[n(0)] selectors: HashMap<(JobId, Option<Member>), Vec<Selector>>,
     /// Otherwise the id of a heterogeneous job's first component stands for them all.
-    pub leader_alone: bool,
+    #[n(1)] pub leader_alone: bool,
     /// Heterogeneous jobs of which every component is wanted, by their leaders.
-    pub whole: HashSet<JobId>,
+    #[n(2)] pub whole: HashSet<JobId>,
 }
 
 impl FromIterator<Selector> for Selection {

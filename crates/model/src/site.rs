@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use minicbor::{Decode, Encode};
 
-use crate::{Inventory, Job, Record, Release, Resources, Seconds, Text, Timestamp, Window};
+use crate::{Inventory, Job, NodeStatus, Record, Release, Resources, Seconds, Text, Timestamp, Window};
 
 /// Anything that a ledger stores.
 #[derive(Clone, Debug, PartialEq)]
@@ -95,6 +95,7 @@ pub enum Fact {
     #[n(10)] Script { #[n(0)] id: u64, #[n(1)] text: Text },
     #[n(11)] Import(#[n(0)] Receipt),
     #[n(12)] Inventory(#[n(0)] Box<Inventory>),
+    #[n(13)] Agent(#[n(0)] Box<NodeStatus>),
 }
 
 /// What a source held for one cluster, counted before any of it was stored.
@@ -146,6 +147,7 @@ impl Fact {
             Self::Event { node, start, .. } => ("event", format!("{}/{node}", start.0)),
             Self::Script { id, .. } => ("script", id.to_string()),
             Self::Inventory(_) => ("inventory", String::new()),
+            Self::Agent(status) => ("agent", status.node.to_string()),
             Self::Import(receipt) => ("import", receipt.source.to_string()),
         }
     }

@@ -213,16 +213,27 @@ impl Load {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[rustfmt::skip]
 pub enum Sums {
-    ByPayer,
-    Loads,
+    #[n(0)] ByPayer,
+    #[n(1)] Loads,
+}
+
+/// How far to count the jobs that have not ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[rustfmt::skip]
+pub struct Horizon {
+    #[n(0)] pub end: Timestamp,
+    /// Those that by this time have run far past their limits count only up to them.
+    #[n(1)] pub runaways_at: Option<Timestamp>,
 }
 
 /// The sums for a window of time. Only those that were asked for are there.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Totals {
-    pub payers: Vec<(Payer, Held)>,
+    #[n(0)] pub payers: Vec<(Payer, Held)>,
     /// By cluster, and by the start of each hour from the window's start on.
-    pub loads: BTreeMap<Text, BTreeMap<Timestamp, Load>>,
+    #[n(1)] pub loads: BTreeMap<Text, BTreeMap<Timestamp, Load>>,
 }

@@ -1,6 +1,7 @@
 //! The field table and every renderer. No SQL.
 
 pub mod audit;
+pub mod fleet;
 mod human;
 pub mod inventory;
 pub mod job;
@@ -11,6 +12,7 @@ pub mod sacct;
 pub mod seff;
 pub mod sreport;
 pub mod table;
+pub mod top;
 mod truncate;
 
 pub use human::{count, printable};
@@ -41,6 +43,7 @@ pub fn prepare(record: &mut Record, view: View, now: Timestamp) {
     }
     if view == View::Repaired {
         sledger_slurm::repair(record, now);
+        record.combine_reports();
     }
     record.apply_measurement();
 }

@@ -32,7 +32,7 @@ pub fn full_name(name: &str) -> Option<Text> {
 pub fn user(typed: &str) -> User {
     match typed.parse() {
         Ok(uid) => User { name: None, uid: Some(uid) },
-        Err(_) => User { name: Some(typed.into()), uid: uid(typed) },
+        Err(_) => User { name: Some(typed.into()), uid: uzers::get_user_by_name(typed).map(|user| user.uid()) },
     }
 }
 

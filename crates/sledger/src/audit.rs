@@ -7,8 +7,8 @@ use sledger_model::{Fact, Parts, Query, Receipt, Text};
 use sledger_report::audit::Audit;
 
 use crate::import::Intake;
+use crate::location::Location;
 use crate::source::Sources;
-use crate::store::Location;
 
 const REJECTED_ROWS_SHOWN: u32 = 5;
 

@@ -9,9 +9,9 @@ use sledger_agent::hardware::survey;
 use sledger_model::{Fact, Hardware, Inventory};
 use sledger_report::inventory;
 
+use crate::location::Location;
 use crate::node::{Place, machine};
 use crate::source::{Source, open};
-use crate::store::Location;
 
 #[derive(clap::Args)]
 pub struct Arguments {

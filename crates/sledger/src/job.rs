@@ -2,14 +2,14 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use sledger_agent::say;
-use sledger_ledger::Ledger;
-use sledger_model::{Job, Parts, Query, Record, Seconds, Selector, State, Text, Timestamp};
+use sledger_model::{Query, Record, Selector};
 use sledger_report::{View, job, prepare, printable};
 use sledger_slurm::job_id;
 
-use crate::store::{Location, this_user};
+use crate::location::Location;
+use crate::store::{Store, this_user};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,13 +26,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn show(self, location: &Location, view: View) -> Result<()> {
-        let mut ledger = location.open()?;
-        let query = Query {
-            clusters: self.cluster.iter().map(Text::from).collect(),
-            parts: Parts::ALL,
-            never_eligible: true,
-            ..Query::default()
-        };
+        let (mut ledger, query) = (location.open()?, job::everything_of(self.cluster.as_deref()));
         let mut record = match self.id {
             Some(selector) => named(&mut ledger, selector, query)?,
             None => ledger
@@ -41,9 +35,9 @@ impl Arguments {
         };
         let clock = crate::site::true_clock();
         prepare(&mut record, view, clock.now);
-        let earlier = earlier_runs(&mut ledger, &record.job, clock.now)?;
+        let earlier = job::earlier_runs(&mut |query, each| ledger.each_job(&query, each), &record.job, clock.now)?;
         let text = if self.json {
-            format!("{:#}\n", job::json(&record, earlier, clock.now))
+            format!("{:#}\n", job::json(&record, Some(earlier), clock.now))
         } else {
             job::screen(&record, earlier, &clock)
         };
@@ -51,19 +45,10 @@ impl Arguments {
     }
 }
 
-/// The newest job that the selector can mean. Says so if there are others.
-fn named(ledger: &mut Ledger, selector: Selector, query: Query) -> Result<Record> {
-    let query = Query { jobs: [selector].into_iter().collect(), ..query };
-    let rank = |record: &Record| (record.job.filed_at(), record.job.id == selector.job);
-    let (mut best, mut matches) = (None::<Record>, 0u64);
-    for record in ledger.jobs(&query) {
-        let record = record?;
-        matches += 1;
-        if best.as_ref().is_none_or(|best| rank(&record) >= rank(best)) {
-            best = Some(record);
-        }
-    }
-    let Some(record) = best else { bail!("there is no such job in {}", ledger.path().display()) };
+/// Says so if the selector can mean others too.
+fn named(ledger: &mut Store, selector: Selector, query: Query) -> Result<Record> {
+    let (found, matches) = job::named(&mut |query, each| ledger.each_job(&query, each), selector, query)?;
+    let record = found.with_context(|| format!("there is no such job in {}", ledger.name()))?;
     if matches > 1 {
         let (id, cluster) = (job::id(&record.job), printable(&record.job.cluster));
         say(format_args!(
@@ -72,25 +57,4 @@ fn named(ledger: &mut Ledger, selector: Selector, query: Query) -> Result<Record
         ));
     }
     Ok(record)
-}
-
-/// Going back for as long as each was ended by something that starts a job again, and not long before the next.
-fn earlier_runs(ledger: &mut Ledger, job: &Job, now: Timestamp) -> Result<job::EarlierRuns> {
-    const SOON: Seconds = Seconds(7 * 86_400);
-    let selector = Selector { job: job.parent().unwrap_or(job.id), member: job.member(), ..Selector::default() };
-    let query = Query { jobs: [selector].into_iter().collect(), every_run: true, ..Query::default() };
-    let is_earlier = |run: &Job| run.shares_id_with(job) && run.filed_at() < job.filed_at();
-    let runs =
-        ledger.jobs(&query).map(|run| run.map(|run| run.job)).filter(|run| run.as_ref().map_or(true, is_earlier));
-    let (mut earlier, mut next) = (job::EarlierRuns::default(), job.filed_at());
-    for run in runs.collect::<Result<Vec<_>, _>>()?.iter().rev() {
-        let starts_again =
-            matches!(run.progress.state, Some(State::Requeued | State::Resizing | State::NodeFail | State::Preempted));
-        if !starts_again || run.ended_by().is_none_or(|end| next.since(end) > SOON) {
-            break;
-        }
-        earlier = job::EarlierRuns { runs: earlier.runs + 1, elapsed: earlier.elapsed + run.progress.elapsed(now) };
-        next = run.filed_at();
-    }
-    Ok(earlier)
 }

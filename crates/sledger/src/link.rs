@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::store::Location;
+use crate::location::Location;
 
-pub const DROP_INS: [&str; 3] = ["sacct", "sreport", "seff"];
+pub const DROP_INS: [&str; 4] = ["sacct", "sstat", "sreport", "seff"];
 
 /// Beside the links, a link to the ledger that they read.
 const LEDGER: &str = ".sledger.db";
@@ -28,7 +28,7 @@ impl Arguments {
             let is_ours = link.read_link().is_ok_and(|target| target.file_name() == program.file_name());
             ensure!(is_ours, "{} exists and is not a link to sledger, so nothing was changed", link.display());
         }
-        if let Some(ledger) = &location.0 {
+        if let Some(ledger) = &location.file {
             links.push((self.folder.join(LEDGER), std::path::absolute(ledger)?));
         }
         std::fs::create_dir_all(&self.folder).with_context(|| format!("cannot make {}", self.folder.display()))?;

@@ -1,23 +1,30 @@
 //! Arguments, settings, and dispatch on the name that the program was called by.
 
+mod admin;
+mod agent;
 mod audit;
 mod import;
 mod inventory;
 mod job;
 mod link;
+mod location;
 mod node;
 mod parallel;
 mod run;
 mod sacct;
 mod seff;
+mod serve;
+mod settings;
 mod site;
 mod source;
 mod sreport;
+mod sstat;
 mod store;
+mod top;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::builder::FalseyValueParser;
@@ -30,9 +37,12 @@ use sledger_report::View;
 #[derive(Parser)]
 #[command(name = "sledger", version, max_term_width = 100)]
 struct Cli {
-    /// The ledger [default: sledger/ledger.db in your data folder]
-    #[arg(long, global = true, env = "SLEDGER_DB", value_name = "FILE", hide_env_values = true)]
+    /// The ledger [default: SLEDGER_DB, then sledger/ledger.db in your data folder]
+    #[arg(long, global = true, value_name = "FILE")]
     db: Option<OsString>,
+    /// The server: a host, a URL or a socket [default: SLEDGER_SERVER, then the one in /etc/sledger]
+    #[arg(long, global = true, value_name = "ADDRESS")]
+    server: Option<String>,
     /// Show imported jobs as Slurm would, with nothing repaired
     #[arg(long, global = true, env = "SLEDGER_AS_RECORDED", value_parser = FalseyValueParser::new(), hide_env_values = true)]
     as_recorded: bool,
@@ -48,11 +58,15 @@ enum Action {
     Job(Deferred<job::Arguments>),
     /// List jobs and steps as Slurm's sacct does
     Sacct(Deferred<sacct::Arguments>),
+    /// Show running steps as Slurm's sstat does
+    Sstat(Deferred<sstat::Arguments>),
+    /// Watch what running jobs use, beside what they hold
+    Top(Deferred<top::Arguments>),
     /// Sum up usage as Slurm's sreport does
     Sreport(Deferred<sreport::Arguments>),
     /// Show a job's efficiency as Slurm's seff does
     Seff(Deferred<seff::Arguments>),
-    /// Make links named sacct, sreport and seff, through which sledger stands in for Slurm's commands
+    /// Make links named sacct, sstat, sreport and seff, through which sledger stands in for Slurm's commands
     Link(Deferred<link::Arguments>),
     /// Add a site's history from slurmdbd's database, a dump of it, sacct or a Cray's inventory
     Import(Deferred<import::Arguments>),
@@ -64,6 +78,20 @@ enum Action {
     Inventory(Deferred<inventory::Arguments>),
     /// Sum every job again for sreport. Storing a job keeps the sums current, so this only checks or repairs them
     Rollup,
+    /// Write the settings, the certificate and the systemd units for a cluster
+    Setup(Deferred<admin::setup::Arguments>),
+    /// Keep a cluster's ledger: follow slurmdbd, take in agents' measurements, and answer
+    Serve(Deferred<serve::Arguments>),
+    /// Measure Slurm's jobs on this node, for the server
+    Agent(Deferred<agent::Arguments>),
+    /// List each node's sources, lag and cost
+    Nodes(Deferred<admin::nodes::Arguments>),
+    /// Check an installation, and say what to mend
+    Doctor(Deferred<admin::doctor::Arguments>),
+    /// Copy the ledger as it is at one moment, even while it is served
+    Backup(Deferred<admin::backup::Arguments>),
+    /// Get a token for the server, or revoke tokens
+    Token(Deferred<admin::token::Arguments>),
 }
 
 /// Arguments that are described to clap only if their command is the one called, which saves each start some time.
@@ -102,15 +130,23 @@ fn dispatch(mut words: Vec<OsString>) -> anyhow::Result<u8> {
     if let Some(name) = drop_in {
         words.splice(..1, ["sledger".into(), name.into()]);
     }
-    let Cli { db, as_recorded, action } = parse(&words)?;
+    let Cli { db, server, as_recorded, action } = parse(&words)?;
     let view = if as_recorded { View::AsRecorded } else { View::Repaired };
-    let named = db.filter(|path| !path.is_empty()).map(PathBuf::from);
-    let location = store::Location(named.or_else(|| drop_in.and_then(|_| link::ledger())));
+    let location = location::Location::new(db, server, drop_in.and_then(|_| link::ledger()));
     let own_words = words.splitn(2, |word| word == "sacct").last().unwrap_or_default();
     match action {
         Action::Run(arguments) => return run::run(*arguments.0, &words, &location),
         Action::Sreport(arguments) => return arguments.0.report(&location, view),
         Action::Seff(arguments) => return arguments.0.show(&location, view),
+        Action::Doctor(arguments) => return arguments.0.check(&location),
+        Action::Sstat(arguments) => arguments.0.list(&location)?,
+        Action::Top(arguments) => arguments.0.show(&location)?,
+        Action::Setup(arguments) => arguments.0.write()?,
+        Action::Serve(arguments) => arguments.0.serve(&location)?,
+        Action::Agent(arguments) => arguments.0.watch(&location)?,
+        Action::Nodes(arguments) => arguments.0.list(&location)?,
+        Action::Backup(arguments) => arguments.0.copy(&location)?,
+        Action::Token(arguments) => arguments.0.issue(&location)?,
         Action::Job(arguments) => arguments.0.show(&location, view)?,
         Action::Sacct(arguments) => arguments.0.list(own_words, &location, view)?,
         Action::Link(arguments) => arguments.0.link(&location)?,

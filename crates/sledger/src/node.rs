@@ -4,8 +4,9 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use serde::de::DeserializeOwned;
 use sledger_agent::Root;
-use sledger_agent::hardware::{Setup, survey, tell_administrator};
+use sledger_agent::hardware::{Setup, read_settings, survey, tell_administrator};
 use sledger_model::{Accelerator, Device, Hardware, Node, Partition, Problem, Survey};
 use sledger_report::node;
 
@@ -24,6 +25,10 @@ impl Place {
         let Some(folder) = &self.root else { return Ok(Root::default()) };
         ensure!(folder.is_dir(), "--root: {} is not a folder", folder.display());
         Ok(Root(std::path::absolute(folder)?))
+    }
+
+    pub fn settings<T: Default + DeserializeOwned>(&self) -> Result<T> {
+        Ok(read_settings(&self.root()?, self.config.as_deref())?)
     }
 
     pub fn setup(&self) -> Result<Setup> {

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::sync::{Condvar, Mutex, MutexGuard};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 /// A login node's cores are everyone's.
 const MOST_THREADS: usize = 4;
@@ -77,7 +77,7 @@ impl Write for Output<'_> {
 /// Writes `header`, and then what `render` makes of each page, less `prefix` at the very start. Returns whether it made
 /// anything.
 pub fn write_in_order<P>(
-    pages: impl Iterator<Item = sledger_ledger::Result<P>> + Send,
+    pages: impl Iterator<Item = Result<P>> + Send,
     header: &[u8],
     prefix: &str,
     render: impl Fn(P, &mut Output) -> Result<()> + Sync,
@@ -94,7 +94,7 @@ pub fn write_in_order<P>(
             let Some((number, page)) = next else { return anyhow::Ok(()) };
             on_page(number);
             out.page = number;
-            let rendered = page.context("cannot read the ledger").and_then(|page| render(page, &mut out));
+            let rendered = page.and_then(|page| render(page, &mut out));
             if !out.finish(rendered)? {
                 return Ok(());
             }

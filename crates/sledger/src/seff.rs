@@ -7,8 +7,8 @@ use sledger_model::{Parts, Query, Record, Selector};
 use sledger_report::{View, prepare, seff};
 use sledger_slurm::{job_id, lists};
 
+use crate::location::Location;
 use crate::site::{self, Site};
-use crate::store::Location;
 
 /// As Slurm's seff exits.
 const NOT_FOUND: u8 = 2;

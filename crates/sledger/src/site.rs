@@ -6,17 +6,27 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use sledger_agent::run::CLUSTER as OWN_CLUSTER;
-use sledger_ledger::Ledger;
 use sledger_model::{Fact, Release, Text, is_named};
 use sledger_report::View;
 use sledger_slurm::moment::{Clock, TimeFormat};
 use sledger_slurm::version::Version;
 
+use crate::store::Store;
+
 /// The second is where a configless slurmd keeps it.
 const SLURM_CONF: [&str; 2] = ["/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"];
 
-fn variable(name: &str) -> Option<String> {
+pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// By its slurm.conf.
+pub fn cluster_of_this_machine() -> Option<String> {
+    let mut files = variable("SLURM_CONF").into_iter().chain(SLURM_CONF.map(str::to_owned));
+    let conf = files.find_map(|file| std::fs::read_to_string(file).ok())?;
+    let settings = conf.lines().filter_map(|line| line.split('#').next()?.split_once('='));
+    let (_, name) = settings.into_iter().find(|(key, _)| key.trim().eq_ignore_ascii_case("ClusterName"))?;
+    Some(name.trim().trim_matches('"').to_owned())
 }
 
 /// The clusters whose history was imported.
@@ -26,7 +36,7 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn read(ledger: &mut Ledger) -> Result<Self> {
+    pub fn read(ledger: &mut Store) -> Result<Self> {
         let records = ledger.site_records("cluster")?.into_iter();
         let clusters = records.filter_map(|record| match record.fact {
             Fact::Cluster { release } => Some((record.cluster, release)),
@@ -44,11 +54,8 @@ impl Site {
         if self.clusters.len() < 2 {
             return self.clusters().next();
         }
-        let mut files = variable("SLURM_CONF").into_iter().chain(SLURM_CONF.map(str::to_owned));
-        let conf = files.find_map(|file| std::fs::read_to_string(file).ok())?;
-        let settings = conf.lines().filter_map(|line| line.split('#').next()?.split_once('='));
-        let (_, name) = settings.into_iter().find(|(key, _)| key.trim().eq_ignore_ascii_case("ClusterName"))?;
-        self.clusters().find(|known| known.eq_ignore_ascii_case(name.trim().trim_matches('"')))
+        let name = cluster_of_this_machine()?;
+        self.clusters().find(|known| known.eq_ignore_ascii_case(&name))
     }
 
     /// Whose jobs to list if no cluster is named. Empty for all.

@@ -5,15 +5,15 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Context, Result, ensure};
 use sledger_agent::run::CLUSTER as OWN_CLUSTER;
 use sledger_agent::say;
-use sledger_ledger::Ledger;
-use sledger_model::{Job, Query, Record, SiteRecord, Sums, Text, Timestamp, Totals, Window, is_named};
+use sledger_model::{Horizon, Query, Record, SiteRecord, Sums, Text, Totals, Window, is_named};
 use sledger_report::sreport::{History, Request, Settings, Unit};
 use sledger_report::table::{Layout, Table, abbreviates};
 use sledger_report::{View, printable};
 use sledger_slurm::lists;
 
+use crate::location::Location;
 use crate::site::{self, Site};
-use crate::store::Location;
+use crate::store::Store;
 
 const REPORTS: &str = "\
 Reports:
@@ -86,27 +86,22 @@ fn layout(trailing: Option<bool>) -> Layout {
     trailing.map_or(Layout::Fixed, |trailing| Layout::Delimited { delimiter: "|".to_owned(), trailing })
 }
 
-struct Stored(Ledger);
+struct Stored(Store);
 
 impl History for Stored {
     fn site(&mut self, kind: &str, window: Option<Window>) -> Result<Vec<SiteRecord>> {
-        Ok(match window {
-            Some(window) => self.0.site_records_in(kind, window)?,
-            None => self.0.site_records(kind)?,
-        })
+        match window {
+            Some(window) => self.0.site_records_in(kind, window),
+            None => self.0.site_records(kind),
+        }
     }
 
-    fn totals(&mut self, window: Window, sums: Sums, until: &dyn Fn(&Job) -> Timestamp) -> Result<Totals> {
-        Ok(self.0.totals(window, sums, until)?)
+    fn totals(&mut self, window: Window, sums: Sums, horizon: Horizon) -> Result<Totals> {
+        self.0.totals(window, sums, horizon)
     }
 
     fn each_job(&mut self, query: &Query, each: &mut dyn FnMut(Record)) -> Result<()> {
-        self.0.pages(query).try_for_each(|page| {
-            page?.each(|record| {
-                each(record);
-                Ok(())
-            })
-        })
+        self.0.each_job(query, each)
     }
 }
 

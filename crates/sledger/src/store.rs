@@ -1,73 +1,183 @@
-//! Finding the ledger, and bringing into it what `run` has left beside it.
-
-use std::path::PathBuf;
+//! A ledger in a file or behind a server. Commands cannot tell which.
 
 use anyhow::{Context, Result};
+use minicbor::Decode;
+use sledger_agent::run::CLUSTER as OWN_CLUSTER;
 use sledger_agent::say;
-use sledger_agent::spool::Spool;
-use sledger_ledger::Ledger;
-use sledger_model::{Item, JobId, Query, User};
+use sledger_ledger::{Batch, Ledger, Page, Tally};
+use sledger_model::{
+    Horizon, NodeReport, NodeStatus, Query, Record, Rejected, SiteRecord, Sums, Totals, User, Window, is_named,
+};
+use sledger_protocol::{Client, Question, route};
 
-const RECORDS_A_TRANSACTION: usize = 1000;
+pub enum Store {
+    File(Ledger),
+    Served(Box<Served>),
+}
 
-/// None for the default.
-pub struct Location(pub Option<PathBuf>);
+pub struct Served {
+    client: Client,
+    /// The user's own ledger, for the jobs of `run`: a server takes measurements only from agents.
+    own: Option<Ledger>,
+    has_warned: bool,
+}
 
-impl Location {
-    fn path(&self) -> Result<PathBuf> {
-        let default = || Some(dirs::data_dir()?.join("sledger/ledger.db"));
-        self.0.clone().or_else(default).context("there is no home folder to keep the ledger in: name a file with --db")
-    }
+type Pages<'a> = Box<dyn Iterator<Item = Result<Page<'a>>> + Send + 'a>;
 
-    fn with_path<T>(&self, work: impl FnOnce(&std::path::Path) -> Result<T>) -> Result<T> {
-        let path = self.path()?;
-        work(&path).with_context(|| format!("cannot use the ledger {}", path.display()))
-    }
-
-    /// With the jobs that `run` has recorded since it was last opened.
-    pub fn open(&self) -> Result<Ledger> {
-        let mut ledger = self.with_path(|path| Ok(Ledger::open(path)?))?;
-        let spool = Spool::of_ledger(ledger.path());
-        if let Err(error) = fold_in(&spool, &mut ledger) {
-            say(format_args!(
-                "the latest jobs of sledger run, in {}, are left out: {error:#}",
-                spool.folder().display()
-            ));
+impl Served {
+    fn pass_on_warning(&mut self) {
+        if let Some(warning) = self.client.warning.as_ref().filter(|_| !self.has_warned) {
+            say(sledger_report::printable(warning));
+            self.has_warned = true;
         }
-        Ok(ledger)
     }
 
-    /// Where to record `count` jobs, and the first of their ids.
-    pub fn reserve(&self, count: u32) -> Result<(Spool, JobId)> {
-        self.with_path(|path| {
-            let path = Ledger::prepare(path)?;
-            let spool = Spool::of_ledger(&path);
-            // A ledger may have been moved without its spool.
-            let first_ever = || {
-                let query = Query { clusters: vec![sledger_agent::run::CLUSTER.into()], ..Query::default() };
-                let latest = Ledger::open(&path).and_then(|mut ledger| ledger.latest(&query)).ok().flatten();
-                JobId(latest.map_or(1, |record| record.job.id.0.saturating_add(1)))
-            };
-            let id = spool.reserve_ids(count, first_ever)?;
-            Ok((spool, id))
-        })
+    fn ask<A: for<'a> Decode<'a, ()>>(&mut self, question: Question) -> Result<A> {
+        let answer = self.client.post(route::QUESTIONS, &question)?;
+        self.pass_on_warning();
+        Ok(answer)
+    }
+
+    /// What to ask the server, and what to ask the user's own ledger.
+    fn split(&self, query: &Query) -> (Query, Option<Query>) {
+        let has_own = self.own.is_some() && is_named(&query.clusters, OWN_CLUSTER);
+        let of_run = || Query { self_reported: Some(true), clusters: vec![OWN_CLUSTER.into()], ..query.clone() };
+        (Query { self_reported: has_own.then_some(false), ..query.clone() }, has_own.then(of_run))
+    }
+
+    fn pages<'a>(&'a mut self, query: &'a Query) -> Result<Pages<'a>> {
+        let (of_server, of_own) = self.split(query);
+        let sent = self.client.pages(&of_server)?;
+        self.pass_on_warning();
+        let mut own = Vec::new();
+        if let Some((ledger, of_own)) = self.own.as_mut().zip(of_own) {
+            ledger.pages(&of_own).try_for_each(|page| page?.write(own.push_mut(Vec::new()), |_| Vec::new()))?;
+        }
+        Ok(Box::new(sent.chain(own.into_iter().map(Ok)).map(|bytes| Ok(Page::read(query, bytes?)?))))
+    }
+
+    fn latest(&mut self, query: &Query) -> Result<Option<Record>> {
+        let (of_server, of_own) = self.split(query);
+        let sent: Option<(Vec<NodeReport>, Record)> = self.ask(Question::Latest(Box::new(of_server)))?;
+        let own = self.own.as_mut().zip(of_own).map(|(ledger, of_own)| ledger.latest(&of_own)).transpose()?.flatten();
+        Ok(sent
+            .map(|(reports, record)| Record { reports, ..record })
+            .into_iter()
+            .chain(own)
+            .max_by_key(|record| record.job.filed_at()))
+    }
+
+    fn totals(&mut self, window: Window, sums: Sums, horizon: Horizon) -> Result<Totals> {
+        let mut totals: Totals = self.ask(Question::Totals { window, sums, horizon })?;
+        if let Some(ledger) = &mut self.own {
+            let mut own = totals_of(ledger, window, sums, horizon)?;
+            totals.payers.retain(|(payer, _)| &*payer.cluster != OWN_CLUSTER);
+            totals.payers.extend(own.payers.into_iter().filter(|(payer, _)| &*payer.cluster == OWN_CLUSTER));
+            totals.loads.extend(own.loads.remove_entry(OWN_CLUSTER));
+        }
+        Ok(totals)
     }
 }
 
-fn fold_in(spool: &Spool, ledger: &mut Ledger) -> Result<()> {
-    for files in spool.files()?.chunks(RECORDS_A_TRANSACTION) {
-        let read = |file: &PathBuf| {
-            Spool::read(file).inspect_err(|error| say(format_args!("cannot read {}: {error}", file.display()))).ok()?
-        };
-        let (records, spent): (Vec<_>, Vec<_>) =
-            files.iter().filter_map(read).map(|each| (Item::Job(Box::new(each.record)), each.spent)).unzip();
-        ledger.store(&mut records.into_iter().collect())?;
-        for file in spent.into_iter().flatten() {
-            // Another reader may have been quicker. One that stays is stored again, which changes nothing.
-            let _ = std::fs::remove_file(file);
+fn totals_of(ledger: &mut Ledger, window: Window, sums: Sums, horizon: Horizon) -> Result<Totals> {
+    Ok(ledger.totals(window, sums, |job| sledger_slurm::counted_until(job, horizon))?)
+}
+
+impl Store {
+    pub fn served(client: Client, own: Option<Ledger>) -> Self {
+        Self::Served(Box::new(Served { client, own, has_warned: false }))
+    }
+
+    /// For messages.
+    pub fn name(&self) -> String {
+        match self {
+            Self::File(ledger) => ledger.path().display().to_string(),
+            Self::Served(served) => format!("what you may see at {}", served.client.address()),
         }
     }
-    Ok(())
+
+    fn either<A: for<'a> Decode<'a, ()>>(
+        &mut self,
+        question: Question,
+        of_file: impl FnOnce(&mut Ledger) -> sledger_ledger::Result<A>,
+    ) -> Result<A> {
+        match self {
+            Self::File(ledger) => Ok(of_file(ledger)?),
+            Self::Served(served) => served.ask(question),
+        }
+    }
+
+    pub fn pages<'a>(&'a mut self, query: &'a Query) -> Pages<'a> {
+        match self {
+            Self::File(ledger) => Box::new(ledger.pages(query).map(|page| page.context("cannot read the ledger"))),
+            Self::Served(served) => served.pages(query).unwrap_or_else(|error| Box::new([Err(error)].into_iter())),
+        }
+    }
+
+    pub fn jobs<'a>(&'a mut self, query: &'a Query) -> impl Iterator<Item = Result<Record>> {
+        Page::records(self.pages(query))
+    }
+
+    pub fn each_job(&mut self, query: &Query, each: &mut dyn FnMut(Record)) -> Result<()> {
+        self.pages(query).try_for_each(|page| {
+            page?.each(|record| {
+                each(record);
+                Ok(())
+            })
+        })
+    }
+
+    pub fn latest(&mut self, query: &Query) -> Result<Option<Record>> {
+        match self {
+            Self::File(ledger) => Ok(ledger.latest(query)?),
+            Self::Served(served) => served.latest(query),
+        }
+    }
+
+    pub fn totals(&mut self, window: Window, sums: Sums, horizon: Horizon) -> Result<Totals> {
+        match self {
+            Self::File(ledger) => totals_of(ledger, window, sums, horizon),
+            Self::Served(served) => served.totals(window, sums, horizon),
+        }
+    }
+
+    pub fn site_records(&mut self, kind: &str) -> Result<Vec<SiteRecord>> {
+        self.either(Question::Site { kind: kind.to_owned(), window: None }, |ledger| ledger.site_records(kind))
+    }
+
+    pub fn site_records_in(&mut self, kind: &str, window: Window) -> Result<Vec<SiteRecord>> {
+        self.either(Question::Site { kind: kind.to_owned(), window: Some(window) }, |ledger| {
+            ledger.site_records_in(kind, window)
+        })
+    }
+
+    pub fn scripts(&mut self, query: &Query) -> Result<Vec<SiteRecord>> {
+        self.either(Question::Scripts(Box::new(query.clone())), |ledger| ledger.scripts(query))
+    }
+
+    pub fn rejected(&mut self, most: u32) -> Result<(u32, Vec<Rejected>)> {
+        self.either(Question::Rejected { most }, |ledger| ledger.rejected(most))
+    }
+
+    pub fn knows_user(&mut self, name: &str) -> Result<bool> {
+        self.either(Question::KnowsUser(name.to_owned()), |ledger| ledger.knows_user(name))
+    }
+
+    pub fn rebuild_rollups(&mut self) -> Result<(u32, u32)> {
+        self.either(Question::RebuildRollups, Ledger::rebuild_rollups)
+    }
+
+    pub fn nodes(&mut self) -> Result<Vec<NodeStatus>> {
+        self.either(Question::Nodes, Ledger::agents)
+    }
+
+    pub fn store(&mut self, batch: &mut Batch) -> Result<Tally> {
+        match self {
+            Self::File(ledger) => Ok(ledger.store(batch)?),
+            Self::Served(_) if batch.is_empty() => Ok(Tally::default()),
+            Self::Served(served) => Ok(served.client.post_bytes(route::BATCHES, &batch.to_bytes())?),
+        }
+    }
 }
 
 pub fn this_user() -> User {

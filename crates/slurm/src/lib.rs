@@ -2,6 +2,7 @@
 //!
 //! Writers append to a `String`, since a listing calls them millions of times.
 
+pub mod cgroup;
 pub mod codes;
 pub mod directives;
 pub mod duration;
@@ -18,7 +19,7 @@ pub mod version;
 
 use std::borrow::Cow;
 
-pub use repair::{repair, runaway_end};
+pub use repair::{counted_until, repair, runaway_end};
 use sledger_model::digits;
 
 /// Text that does not say what it should.

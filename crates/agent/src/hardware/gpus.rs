@@ -4,14 +4,13 @@ use std::ffi::OsStr;
 
 use rustix::process::Pid;
 use sledger_collect::Root;
+use sledger_collect::events::HOST_PIDS;
 use sledger_model::{Bytes, Device, Gpu, Partition, StepId, Text, Vendor};
 
 use super::source::Reading;
 use super::span::Span;
 use super::{Owner, Owners};
 
-/// `PROC_PID_INIT_INO`: the namespace whose pids drivers give.
-const HOST_PIDS: u64 = 0xEFFF_FFFC;
 const MOST_GENERATIONS: usize = 64;
 
 /// The variables by which a job is told which GPUs are its own.
@@ -41,6 +40,15 @@ impl Named {
         Self {
             visible: of_vendors.map(list),
             by_slurm: list(&["SLURM_STEP_GPUS", "SLURM_JOB_GPUS"]).unwrap_or_default(),
+        }
+    }
+
+    /// Seen from outside the job's cgroup, only Slurm's own numbers mean anything.
+    pub fn add_slurms(&mut self, numbers: &[String]) {
+        self.by_slurm
+            .extend(numbers.iter().filter(|number| !self.by_slurm.contains(number)).cloned().collect::<Vec<_>>());
+        for vendor in [Vendor::Amd, Vendor::Intel].into_iter().filter(|_| !numbers.is_empty()) {
+            self.visible[vendor as usize] = Some(self.by_slurm.clone());
         }
     }
 
@@ -77,7 +85,7 @@ pub struct Gpus {
     /// By any step.
     pub were_asked_for: bool,
     root: Root,
-    named: Named,
+    pub named: Named,
     /// All that have been seen, but for those that MIG divides.
     known: Vec<Device>,
     /// As of the last question.

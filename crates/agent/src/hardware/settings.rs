@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use sledger_collect::Root;
 use sledger_collect::hardware::{Choice, Reader};
 use sledger_model::{Hardware, Seconds, Text, hostlist};
@@ -72,13 +73,29 @@ struct Exception {
     sources: BTreeMap<SourceName, Rule>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct File {
-    #[serde(default)]
     sources: BTreeMap<SourceName, Rule>,
-    #[serde(default)]
     nodes: Vec<Exception>,
+    // Each of these is read by the commands that it concerns.
+    client: IgnoredAny,
+    agent: IgnoredAny,
+    server: IgnoredAny,
+}
+
+/// A file that is not named need not exist.
+pub fn read_settings<T: Default + DeserializeOwned>(root: &Root, named: Option<&Path>) -> Result<T, BadSettings> {
+    let path = named.map_or_else(|| root.0.join(DEFAULT_FILE), Path::to_owned);
+    let bad = |cause: String| BadSettings { file: path.clone(), cause };
+    let text = match std::fs::read_to_string(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound && named.is_none() => return Ok(T::default()),
+        read => read.map_err(|error| bad(error.to_string()))?,
+    };
+    toml::from_str(&text).map_err(|error| {
+        let line = error.span().map(|span| format!("line {}: ", text[..span.start].matches('\n').count() + 1));
+        bad(line.unwrap_or_default() + error.message())
+    })
 }
 
 /// Where this node's hardware is, and the settings as they apply to this node.
@@ -93,19 +110,12 @@ impl Setup {
         Self { root, ..Self::default() }
     }
 
-    /// A file that is not named need not exist.
     pub fn load(root: Root, named: Option<&Path>) -> Result<Self, BadSettings> {
-        let path = named.map_or_else(|| root.0.join(DEFAULT_FILE), Path::to_owned);
-        let bad = |cause: String| BadSettings { file: path.clone(), cause };
+        let file: File = read_settings(&root, named)?;
         let mut setup = Self::with_defaults(root);
-        let text = match std::fs::read_to_string(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound && named.is_none() => return Ok(setup),
-            read => read.map_err(|error| bad(error.to_string()))?,
-        };
-        let file: File = toml::from_str(&text).map_err(|error| {
-            let line = error.span().map(|span| format!("line {}: ", text[..span.start].matches('\n').count() + 1));
-            bad(line.unwrap_or_default() + error.message())
-        })?;
+        if file.sources.is_empty() && file.nodes.is_empty() {
+            return Ok(setup);
+        }
         let host = setup.host_name();
         let exceptions = file.nodes.into_iter().filter(|each| hostlist::position(&each.names.0, &host).is_some());
         for (SourceName(hardware), later) in file.sources.into_iter().chain(exceptions.flat_map(|each| each.sources)) {

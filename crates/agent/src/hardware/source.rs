@@ -46,6 +46,7 @@ pub struct Source {
     /// When the last reading was asked for.
     read: Option<Instant>,
     is_unreadable: bool,
+    pub problem: Option<Problem>,
     has_complained: bool,
 }
 
@@ -65,6 +66,7 @@ impl Source {
             asked: Instant::now(),
             read: None,
             is_unreadable: false,
+            problem: None,
             has_complained: false,
         })
     }
@@ -99,6 +101,11 @@ impl Source {
         (self.is_present && !interval.is_zero()).then(|| self.asked + interval)
     }
 
+    /// At once if it has never been asked.
+    pub fn first_or_after(&self, interval: Duration) -> Instant {
+        if self.probe.is_none() && !self.is_unreadable { self.asked } else { self.asked + interval }
+    }
+
     pub fn ask(&mut self, pids: &[u32]) {
         self.asked = Instant::now();
         if self.is_present && self.probe.is_none() {
@@ -120,6 +127,7 @@ impl Source {
         let (increases, lost_some) = self.odometer.advance(self.hardware, &devices, period);
         let missing = (devices.is_empty() && self.mode == Mode::On).then(|| survey::MISSING.problem());
         let problem = devices.iter().find_map(|device| device.problem.clone()).or(missing);
+        self.problem = None;
         self.is_unreadable = problem.inspect(|problem| self.complain(problem)).is_some();
         if devices.is_empty() && self.mode == Mode::Auto {
             (self.probe, self.is_present, self.read) = (None, false, None);
@@ -129,6 +137,7 @@ impl Source {
     }
 
     fn complain(&mut self, problem: &Problem) {
+        self.problem = Some(problem.clone());
         if !std::mem::replace(&mut self.has_complained, true) {
             tell_administrator(&self.root, self.hardware.name(), problem);
         }

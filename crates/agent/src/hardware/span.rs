@@ -13,6 +13,8 @@ pub struct Span {
     pub step: Option<StepId>,
     pub began: Instant,
     pub gpus_asked_for: u64,
+    /// Another job was on the node, or may have been.
+    pub had_company: bool,
     counted: BTreeMap<(Hardware, Text, Metric), u64>,
     gaps: Vec<Hardware>,
     /// For how much of its time there are samples of the GPUs. None if the settings allow none.
@@ -20,6 +22,8 @@ pub struct Span {
     /// Those that any process has been seen on.
     gpus: BTreeMap<Text, Seen>,
     load: GpuLoad,
+    /// In one second, at the last reading.
+    load_now: GpuLoad,
     load_of_tasks: Vec<GpuLoad>,
 }
 
@@ -45,6 +49,8 @@ impl Span {
         Self {
             step,
             gpus_asked_for,
+            had_company: false,
+            load_now: GpuLoad::UNKNOWN,
             counted: BTreeMap::new(),
             gaps: Vec::new(),
             sampled: Some(Duration::ZERO),
@@ -53,6 +59,11 @@ impl Span {
             load: GpuLoad::IDLE,
             load_of_tasks: vec![GpuLoad::IDLE; tasks as usize],
         }
+    }
+
+    pub fn grow(&mut self, tasks: usize, gpus: u64) {
+        self.load_of_tasks.resize(tasks.max(self.load_of_tasks.len()), GpuLoad::IDLE);
+        self.gpus_asked_for = self.gpus_asked_for.max(gpus);
     }
 
     pub fn note_gap(&mut self, hardware: Hardware) {
@@ -81,6 +92,10 @@ impl Span {
             |share: &&Share| share.owner.is_some_and(|(its_step, _)| step.is_none_or(|step| step == its_step));
         let ours = shares.iter().filter(is_ours);
         add_to(&mut self.load, ours.clone(), reading.period);
+        if reading.hardware == Hardware::Gpu {
+            self.load_now = GpuLoad::IDLE;
+            add_to(&mut self.load_now, ours.clone(), Duration::from_secs(1));
+        }
         for (rank, load) in self.load_of_tasks.iter_mut().enumerate() {
             add_to(load, ours.clone().filter(|share| share.owner.is_some_and(|(_, its)| its == rank)), reading.period);
         }
@@ -134,6 +149,8 @@ impl Span {
                 })
                 .collect(),
             gaps: self.gaps.clone(),
+            was_alone: !self.had_company,
+            gpu_load_now: (!held.is_empty()).then_some(if_known(self.load_now)),
             gpus: held.iter().map(gpu).collect(),
             gpu_load: (!held.is_empty()).then_some(if_known(self.load)),
             gpu_load_of_tasks: if held.is_empty() || !is_known { Vec::new() } else { self.load_of_tasks.clone() },

@@ -2,34 +2,32 @@
 
 use std::ops::Add;
 
+use minicbor::{Decode, Encode};
 use sledger_collect::cgroup::{Cgroup, Charge};
 use sledger_collect::process::{Io, Work};
-use sledger_model::{Basis, Bytes, Figure, Micros, Point, Usage};
+use sledger_model::{Basis, Bytes, Figure, Micros, Point, Present, Usage, sum};
 
 /// What the processes of one or more tasks show at one moment.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Reading {
     /// So far, by the living and the dead.
-    pub work: Work,
-    pub io: Option<Io>,
+    #[n(0)] pub work: Work,
+    #[n(1)] pub io: Option<Io>,
     /// No counter covers processes that nobody waited for.
-    pub cpu_may_be_short: bool,
+    #[n(2)] pub cpu_may_be_short: bool,
     /// There were such processes, or there is no telling.
-    pub counts_may_be_short: bool,
+    #[n(3)] pub counts_may_be_short: bool,
     /// The sum of the processes' portions.
-    pub memory: Bytes,
-    pub largest_process: Bytes,
+    #[n(4)] pub memory: Bytes,
+    #[n(5)] pub largest_process: Bytes,
     /// Of `memory`, what was held ever since the reading before.
-    pub steady: Bytes,
+    #[n(6)] pub steady: Bytes,
     /// The most that any one process is known to have held on top of that.
-    pub surge: Bytes,
+    #[n(7)] pub surge: Bytes,
     /// The highest mark that any one process has ever left, as far as it was needed memory.
-    pub high_water: Option<Bytes>,
-    pub virtual_size: Option<Bytes>,
-}
-
-fn sum<T: Add<Output = T>>(one: Option<T>, other: Option<T>) -> Option<T> {
-    one.into_iter().chain(other).reduce(Add::add)
+    #[n(8)] pub high_water: Option<Bytes>,
+    #[n(9)] pub virtual_size: Option<Bytes>,
 }
 
 impl Add for Reading {
@@ -65,21 +63,28 @@ impl Reading {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Meter {
-    pub cgroup: Cgroup,
-    last: Reading,
-    last_charge: Option<Charge>,
-    last_needed: Bytes,
-    last_point: Point,
+    #[cbor(skip)] pub cgroup: Cgroup,
+    #[n(0)] last: Reading,
+    #[cbor(skip)] last_charge: Option<Charge>,
+    #[n(1)] last_needed: Bytes,
+    #[n(2)] last_point: Point,
     /// Needed memory is known to have reached this.
-    seen: Option<Bytes>,
+    #[n(3)] seen: Option<Bytes>,
     /// High-water marks suggest that it reached this.
-    inferred: Option<Bytes>,
-    highest_charge: Option<Bytes>,
-    swapped: bool,
-    virtual_size: Option<Bytes>,
+    #[n(4)] inferred: Option<Bytes>,
+    #[n(5)] highest_charge: Option<Bytes>,
+    #[n(6)] swapped: bool,
+    #[n(7)] virtual_size: Option<Bytes>,
+    /// Rates are counted from the first of these, which the second replaces once it is old enough.
+    #[cbor(skip)] earlier: [Option<Point>; 2],
+    /// Its cgroup was read after its tasks had ended, so that reading stands when the cgroup is gone.
+    #[cbor(skip)] pub is_closed: bool,
 }
+
+const RATES_OVER: Micros = Micros(2_000_000);
 
 impl Meter {
     pub fn new(cgroup: Cgroup) -> Self {
@@ -87,7 +92,39 @@ impl Meter {
     }
 
     pub fn observe(&mut self, time: Micros, reading: Reading) -> Point {
-        self.observe_charged(time, reading, self.cgroup.charge())
+        let last = self.last_charge.filter(|_| self.is_closed).map(|last| Charge {
+            needed: Bytes(0),
+            swapped: Bytes(0),
+            ..last
+        });
+        self.observe_charged(time, reading, self.cgroup.charge().or(last))
+    }
+
+    /// For when nothing has run since the last reading. It reads no file.
+    pub fn rest(&mut self, time: Micros) -> Point {
+        let held = Some(self.last_needed);
+        self.advance(Point { time, memory_low: held, memory_high: held, ..self.last_point })
+    }
+
+    fn advance(&mut self, point: Point) -> Point {
+        if self.earlier[1].is_none_or(|second| point.time - second.time >= RATES_OVER) {
+            self.earlier = [self.earlier[1].or(Some(point)), Some(point)];
+        }
+        self.last_point = point;
+        point
+    }
+
+    fn present(&self) -> Option<Present> {
+        let (from, to) = (self.earlier[0]?, self.last_point);
+        let per_second = Micros(1_000_000).share_of(to.time - from.time).unwrap_or_default();
+        let rate = |from: u64, to: u64| (to.saturating_sub(from) as f64 * per_second) as u64;
+        let traffic = |from: Option<Bytes>, to: Option<Bytes>| Some(Bytes(rate(from.unwrap_or_default().0, to?.0)));
+        Some(Present {
+            memory: self.last_needed,
+            cpu: Micros(rate(from.cpu.0, to.cpu.0)),
+            read: traffic(from.read, to.read),
+            written: traffic(from.written, to.written),
+        })
     }
 
     fn observe_charged(&mut self, time: Micros, reading: Reading, charge: Option<Charge>) -> Point {
@@ -102,7 +139,7 @@ impl Meter {
         self.swapped |= charge.is_some_and(|charge| charge.swapped.0 > 0);
         self.virtual_size = self.virtual_size.max(reading.virtual_size);
         // A process that ends during a sample is missing from that one, so counters could seem to fall.
-        self.last_point = Point {
+        let point = Point {
             time,
             cpu: reading.work.cpu.total().max(self.last_point.cpu),
             memory_low: Some(needed.min(self.last_needed)),
@@ -111,7 +148,7 @@ impl Meter {
             written: reading.io.map(|io| io.written).max(self.last_point.written),
         };
         (self.last, self.last_charge, self.last_needed) = (reading, charge, needed);
-        self.last_point
+        self.advance(point)
     }
 
     /// If the cgroup's peak rose since the last reading, it did so at a moment when the page cache was no larger than
@@ -140,6 +177,7 @@ impl Meter {
             minor_faults: Some(Figure { value: self.last.work.minor_faults, basis }),
             read: self.last.io.map(|io| Figure { value: io.read, basis }),
             written: self.last.io.map(|io| Figure { value: io.written, basis }),
+            present: self.present(),
         }
     }
 }

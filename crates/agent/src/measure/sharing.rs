@@ -30,12 +30,14 @@ pub struct Sharing {
     last_sum: Bytes,
 }
 
-impl Sharing {
-    pub fn new() -> Self {
+impl Default for Sharing {
+    fn default() -> Self {
         let budget = Budget::new(5000, Duration::from_millis(15));
         Self { budget, walked: Default::default(), last_walk: Instant::now(), last_sum: Bytes(0) }
     }
+}
 
+impl Sharing {
     /// Sets each process's portion.
     pub fn apportion(&mut self, root: &Root, processes: Vec<&mut Tracked>) {
         let parents: HashSet<_> =

@@ -1,20 +1,18 @@
 //! One process that we started, and all that descends from it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use rustix::process::{Pid, Signal, getpid, kill_process};
 use sledger_collect::Root;
 use sledger_collect::cgroup::Cgroup;
 use sledger_collect::clock::TaskClock;
 use sledger_collect::process::{Io, MachineTime, Work};
-use sledger_model::{Bytes, CpuTime, Exit, Micros, Program, Text};
+use sledger_model::{Bytes, CpuTime, Exit, Micros, Program};
 
 use super::meter::{Meter, Reading};
+use super::programs::Programs;
 use super::tracked::{Refreshed, Tracked};
 use crate::system::Reaped;
-
-/// Programs can rename themselves without end. The CPU time of the rest still counts, under no name.
-const MOST_PROGRAMS: usize = 256;
 
 /// `stat` gives the time of waited-for children in ticks of 10 ms, and rounds both parts of it down.
 const ROUNDING: Micros = Micros(20_000);
@@ -75,7 +73,7 @@ pub struct Task {
     has_unwaited_children: bool,
     largest: Largest,
     high_water: Option<Bytes>,
-    programs: HashMap<Text, Program>,
+    programs: Programs,
 }
 
 impl Task {
@@ -91,7 +89,7 @@ impl Task {
             has_unwaited_children: false,
             largest: Largest::default(),
             high_water: None,
-            programs: HashMap::new(),
+            programs: Programs::default(),
         }
     }
 
@@ -160,8 +158,7 @@ impl Task {
                     self.note(&process, program);
                     let children = root.process(process.pid).children(process.stat.threads);
                     self.has_unwaited_children |= process.stat.ignores_children && !children.is_empty();
-                    let bequest =
-                        process.memory.map(|memory| memory.highest_resident.max(memory.anonymous)).unwrap_or_default();
+                    let bequest = process.bequest();
                     queue.extend(
                         children.into_iter().filter(|pid| known.insert(*pid)).map(|pid| (Tracked::new(pid), bequest)),
                     );
@@ -180,12 +177,7 @@ impl Task {
             };
         }
         self.high_water = self.high_water.max(program.peak_memory);
-        let has_room = self.programs.len() < MOST_PROGRAMS;
-        match self.programs.get_mut(&program.name) {
-            Some(known) => known.absorb(&program),
-            None if has_room => drop(self.programs.insert(program.name.clone(), program)),
-            None => {}
-        }
+        self.programs.add(program);
     }
 
     fn add_ended(&mut self, work: Work, io: Option<Io>) {
@@ -216,16 +208,7 @@ impl Task {
 
     /// As of the last scan.
     pub fn reading(&self) -> Reading {
-        let of_process = |each: &Tracked| Reading {
-            work: each.work(),
-            io: each.io,
-            memory: each.portion,
-            largest_process: each.needed(),
-            steady: each.steady(),
-            surge: each.surge(),
-            virtual_size: each.memory.map(|memory| memory.virtual_size),
-            ..Reading::default()
-        };
+        let of_process = |each: &Tracked| Reading { work: each.work(), io: each.io, ..each.reading() };
         let ended =
             Reading { work: self.ended_work, io: self.ended_io, high_water: self.high_water, ..Reading::default() };
         let mut reading = self.processes.iter().map(of_process).fold(ended, |sum, each| sum + each);
@@ -252,6 +235,6 @@ impl Task {
     }
 
     pub fn programs(&self) -> impl Iterator<Item = Program> {
-        self.programs.values().cloned()
+        self.programs.iter()
     }
 }

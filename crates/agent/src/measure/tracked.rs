@@ -7,6 +7,8 @@ use sledger_collect::process::{Io, Memory, Stat, Work};
 use sledger_collect::{Root, clock};
 use sledger_model::{Bytes, Micros, Program};
 
+use super::Reading;
+
 /// Growth below this is a program's code being paged in.
 const MAPPED_DATA: Bytes = Bytes(16 << 20);
 
@@ -114,8 +116,29 @@ impl Tracked {
         self.overshoot.map(|overshoot| self.portion + overshoot - self.steady()).unwrap_or_default()
     }
 
+    pub fn own_work(&self) -> Work {
+        Work { cpu: self.stat.own.cpu.scaled_to(Micros::from(self.cpu)), ..self.stat.own }
+    }
+
     /// Its own and that of the descendants that it waited for.
     pub fn work(&self) -> Work {
-        Work { cpu: self.stat.own.cpu.scaled_to(Micros::from(self.cpu)), ..self.stat.own } + self.stat.children
+        self.own_work() + self.stat.children
+    }
+
+    /// As it stands, without what it has used so far.
+    pub fn reading(&self) -> Reading {
+        Reading {
+            memory: self.portion,
+            largest_process: self.needed(),
+            steady: self.steady(),
+            surge: self.surge(),
+            virtual_size: self.memory.map(|memory| memory.virtual_size),
+            ..Reading::default()
+        }
+    }
+
+    /// The most memory that a child can have been forked with.
+    pub fn bequest(&self) -> Bytes {
+        self.memory.map(|memory| memory.highest_resident.max(memory.anonymous)).unwrap_or_default()
     }
 }

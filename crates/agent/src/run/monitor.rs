@@ -10,12 +10,14 @@ use sledger_model::{Bytes, Micros, Point, Step, StepId};
 
 use super::recorder::Recorder;
 use super::step::RunningStep;
-use crate::hardware::{Owners, Watch};
+use crate::hardware::{Owners, TenantId, Watch};
 use crate::measure::{Meter, Reading, Sharing, Task};
 use crate::system;
 
 /// How long killed processes are waited for. One that is stuck in the kernel counts as it was last seen.
 const TIME_TO_DIE: Duration = Duration::from_secs(2);
+
+pub const THE_JOB: TenantId = TenantId(0);
 
 pub struct Monitor {
     pub recorder: Recorder,
@@ -38,7 +40,7 @@ impl Monitor {
         let root = Root::default();
         // A shell that turned into us with `exec` leaves us its background jobs.
         let strangers = root.process(getpid()).children(1).into_iter().collect();
-        let (started, sharing) = (Instant::now(), Sharing::new());
+        let (started, sharing) = (Instant::now(), Sharing::default());
         Self {
             recorder,
             steps: Vec::new(),
@@ -63,7 +65,7 @@ impl Monitor {
             self.meter.insert(script.clone()).cgroup = self.cgroup.clone();
         }
         let gpus = step.allocated.gpus().unwrap_or(0);
-        self.hardware.begin(step.id, step.tasks.unwrap_or(1), gpus, &|| owners(&self.steps));
+        self.hardware.begin(THE_JOB, step.id, step.tasks.unwrap_or(1), gpus, &|_| owners(&self.steps));
         let nothing = Some(Bytes(0));
         let origin = Point {
             time: self.time(),
@@ -98,8 +100,8 @@ impl Monitor {
         };
         let by_variables = || {
             let [number, its_rank] = process.variables(["SLURM_STEP_ID", "SLURM_PROCID"]);
-            let id = StepId::Numbered(number?.try_into().ok()?);
-            find(&|step, rank| step.id == id && its_rank == Some(rank as u64))
+            let id = StepId::Numbered(number?.parse().ok()?);
+            find(&|step, rank| step.id == id && its_rank == Some(rank.to_string()))
         };
         let tracked = find(&|step, rank| step.tasks[rank].pids().any(|each| each == pid));
         let (index, rank) =
@@ -159,7 +161,7 @@ impl Monitor {
         let time = self.time();
         let (reading, point) = self.steps[index].observe(time);
         let step = &self.steps[index];
-        self.recorder.update_step(step.measurement(self.hardware.usage(Some(step.id))), point);
+        self.recorder.update_step(step.measurement(self.hardware.usage(THE_JOB, Some(step.id))), point);
         (reading, point)
     }
 
@@ -169,16 +171,16 @@ impl Monitor {
         let all = (1..self.steps.len()).fold(self.ended_steps + script, |sum, index| sum + self.observe_step(index).0);
         let point = self.meter.as_mut().map_or(script_point, |meter| meter.observe(script_point.time, all));
         let usage = self.meter.as_ref().or(self.steps[0].meter()).map(Meter::usage).unwrap_or_default();
-        self.recorder.update_job(usage, self.hardware.usage(None), point);
+        self.recorder.update_job(usage, self.hardware.usage(THE_JOB, None), point);
     }
 
     pub fn sample_hardware(&mut self) {
-        self.hardware.tick(&|| owners(&self.steps));
+        self.hardware.tick(&|_| owners(&self.steps));
     }
 
     /// For the end of a step.
     pub fn read_hardware(&mut self) {
-        self.hardware.catch_up(&|| owners(&self.steps));
+        self.hardware.catch_up(&|_| owners(&self.steps));
     }
 
     pub fn depends_on_samples(&mut self) -> bool {
@@ -201,7 +203,7 @@ impl Monitor {
         self.read_hardware();
         self.ended_steps = self.ended_steps + self.observe_step(index).0.at_rest();
         let step = self.steps.remove(index);
-        self.hardware.end(step.id);
+        self.hardware.end(THE_JOB, Some(step.id));
         self.strangers.extend(step.tasks.iter().flat_map(Task::pids));
         step.meter().inspect(|meter| meter.cgroup.remove());
         step

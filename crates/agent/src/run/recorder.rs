@@ -63,11 +63,13 @@ impl Recorder {
         measurement.hardware = hardware;
         measurement.usage = measurement.steps.iter().fold(usage, |job, step| job.covering(&step.usage));
         measurement.elapsed = measurement.steps[0].elapsed;
+        measurement.taken = Some(SystemTime::now().into());
         self.record.series[0].series.push(point);
     }
 
     pub fn end_step(&mut self, step: StepId, outcome: Progress) {
         end(&mut self.record.steps[index(step)].progress, outcome);
+        self.measurement().steps[index(step)].come_to_rest();
     }
 
     /// When the record must next be written to show that we are alive.
@@ -95,6 +97,9 @@ impl Recorder {
     /// Also tells whether the record was stored, if there is anywhere to store it.
     pub fn finish(mut self, outcome: Progress) -> (Record, Option<io::Result<()>>) {
         end(&mut self.record.job.progress, outcome);
+        if let Some(measured) = &mut self.record.measurement {
+            (measured.usage.present, measured.hardware.gpu_load_now, measured.taken) = (None, None, None);
+        }
         self.record.job.revision += 1;
         let stored = self.slot.map(|slot| slot.finish(&self.record));
         (self.record, stored)

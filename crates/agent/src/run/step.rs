@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use sledger_collect::Root;
 use sledger_collect::cgroup::Cgroup;
-use sledger_model::{Exit, HardwareUse, Micros, Point, Program, Seconds, State, StepId, StepMeasurement};
+use sledger_model::{Exit, HardwareUse, Micros, Point, Program, Seconds, State, StepId, StepMeasurement, Text};
 
 use super::launch::Launch;
 use crate::measure::{Meter, Reading, Task};
@@ -99,6 +99,11 @@ impl RunningStep {
             tasks,
             programs: Program::combine(self.tasks.iter().flat_map(Task::programs)),
             hardware,
+            places: Vec::new(),
+            pids: vec![(
+                Text::default(),
+                self.tasks.iter().flat_map(Task::pids).map(|pid| pid.as_raw_pid() as u32).collect(),
+            )],
         }
     }
 

@@ -19,7 +19,8 @@ use super::launch::Launch;
 use super::monitor::Monitor;
 use super::step::RunningStep;
 use super::{Request, Submission};
-use crate::srun::protocol::{Channel, FromRun, FromSrun, SOCKET_VARIABLE, StepRequest, os_string};
+use crate::channel::Channel;
+use crate::srun::protocol::{FromRun, FromSrun, SOCKET_VARIABLE, StepRequest, os_string};
 use crate::system::Signals;
 
 enum Stage {

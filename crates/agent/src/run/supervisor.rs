@@ -11,7 +11,7 @@ use sledger_model::{Exit, Progress, State, Step, StepId, TimeLimit};
 
 use super::environment::{self, Enclosing, Variables};
 use super::launch::{Inheritance, Launch};
-use super::monitor::Monitor;
+use super::monitor::{Monitor, THE_JOB};
 use super::recorder::Recorder;
 use super::step::RunningStep;
 use super::step_server::StepServer;
@@ -19,7 +19,7 @@ use super::{Submission, Warning};
 use crate::hardware::{Named, Watch};
 use crate::measure::Pace;
 use crate::say;
-use crate::system::{Received, Signals, allow_many_files, wait_for};
+use crate::system::{NEWS_WANTED, Received, Signals, allow_many_files, wait_for};
 
 /// The record as it stands, how the job ended, and how its command did.
 pub fn supervise(submission: &Submission, recorder: Recorder, signals: &Signals) -> (Recorder, Progress, Exit) {
@@ -27,8 +27,8 @@ pub fn supervise(submission: &Submission, recorder: Recorder, signals: &Signals)
     let (job, enclosing) = (&recorder.record.job, Enclosing::find());
     let environment = environment::of_job(submission, job, enclosing.as_ref());
     let id = environment.get("SLURM_JOB_ID").unwrap_or_default().to_string_lossy().into();
-    let hardware =
-        Watch::new(&submission.node, id, job.allocated.gpus().unwrap_or(0), Named::new(|name| environment.get(name)));
+    let mut hardware = Watch::new(&submission.node, Some(id));
+    hardware.admit(THE_JOB, job.allocated.gpus().unwrap_or(0), Named::new(|name| environment.get(name)));
     let monitor = Monitor::new(recorder, tree.top.clone(), hardware);
     let mut supervisor = Supervisor { submission, signals, monitor, pace: Pace::new(), server: None, warning: None };
     let (outcome, exit) = match supervisor.start(environment, enclosing) {
@@ -105,7 +105,9 @@ impl Supervisor<'_> {
             let sources = [self.signals.as_fd()].into_iter().chain(self.server.iter().flat_map(StepServer::sources));
             let ready = wait_for(sources, alarms.fold(sample_due.min(self.monitor.hardware.due()), Instant::min));
             if ready[0] {
-                self.signals.take().into_iter().for_each(|received| self.pass_on(received));
+                for received in self.signals.take() {
+                    if received.signal == NEWS_WANTED { self.tell_news() } else { self.pass_on(received) }
+                }
                 self.monitor.reap();
             }
             if let Some(server) = &mut self.server {
@@ -128,6 +130,11 @@ impl Supervisor<'_> {
                 self.sample();
             }
         }
+    }
+
+    fn tell_news(&mut self) {
+        self.sample();
+        self.monitor.recorder.save();
     }
 
     fn sample(&mut self) {

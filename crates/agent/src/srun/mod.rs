@@ -12,9 +12,10 @@ use std::path::PathBuf;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use protocol::{Channel, FromRun, FromSrun, SOCKET_VARIABLE, StepRequest, bytes};
+use protocol::{FromRun, FromSrun, SOCKET_VARIABLE, StepRequest, bytes};
 use sledger_model::{Exit, Job, StepId, Text, TimeLimit};
 
+use crate::channel::Channel;
 use crate::run::{Files, Inheritance, Request};
 use crate::system::{Signals, wait_for};
 

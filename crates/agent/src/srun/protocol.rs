@@ -1,31 +1,15 @@
 //! What srun and `run` say to each other over a Unix socket. Both ends are one binary, so this has no version.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixStream;
-use std::time::Duration;
 
 use minicbor::bytes::ByteVec;
 use minicbor::{Decode, Encode};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-    recvmsg, sendmsg,
-};
 use sledger_model::{Exit, Job, MemoryRequest, Text, TimeLimit};
 
 use crate::run::Inheritance;
 
 pub const SOCKET_VARIABLE: &str = "SLEDGER_STEP_SOCKET";
-
-/// Far above what the kernel allows for a command's arguments and environment.
-const LONGEST_MESSAGE: u32 = 64 << 20;
-
-/// A message that has begun must go on within this, or the other end would hold up the job's time limit.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 pub fn bytes(text: impl AsRef<OsStr>) -> ByteVec {
     text.as_ref().as_bytes().to_vec().into()
@@ -70,53 +54,4 @@ pub enum FromRun {
     #[n(0)] Admitted { #[n(0)] job: Box<Job>, #[n(1)] number: u32, #[n(2)] unnamed: Vec<String> },
     #[n(1)] Failed(#[n(0)] String),
     #[n(2)] Ended { #[n(0)] tasks: Vec<Option<Exit>>, #[n(1)] exit: Exit },
-}
-
-/// Call `receive` only once the socket has something to read.
-pub struct Channel(UnixStream);
-
-impl AsFd for Channel {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-}
-
-impl Channel {
-    pub fn new(stream: UnixStream) -> Self {
-        stream.set_read_timeout(Some(PATIENCE)).expect("a Unix socket takes any time-out but zero");
-        Self(stream)
-    }
-
-    pub fn send(&mut self, message: &impl Encode<()>) -> io::Result<()> {
-        let body = sledger_model::encode(message);
-        self.0.write_all(&[&(body.len() as u32).to_ne_bytes(), &body[..]].concat())
-    }
-
-    pub fn receive<T: for<'a> Decode<'a, ()>>(&mut self) -> io::Result<T> {
-        let mut length = [0; 4];
-        self.0.read_exact(&mut length)?;
-        let mut body = vec![0; u32::from_ne_bytes(length).min(LONGEST_MESSAGE) as usize];
-        self.0.read_exact(&mut body)?;
-        minicbor::decode(&body).map_err(io::Error::other)
-    }
-
-    pub fn send_streams(&self, streams: &[File; 3]) -> io::Result<()> {
-        let descriptors = streams.each_ref().map(File::as_fd);
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(&descriptors));
-        sendmsg(&self.0, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
-        Ok(())
-    }
-
-    pub fn receive_streams(&self) -> io::Result<[Option<File>; 3]> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        recvmsg(&self.0, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
-        let files: Vec<_> = match control.drain().next() {
-            Some(RecvAncillaryMessage::ScmRights(descriptors)) => descriptors.map(|each| Some(each.into())).collect(),
-            _ => Vec::new(),
-        };
-        files.try_into().map_err(|_| io::ErrorKind::InvalidData.into())
-    }
 }

@@ -41,17 +41,21 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn new(address: Address) -> Result<Self> {
-        let session = Some(Session::open(&address)?);
-        Ok(Self {
+    /// Its first poll connects.
+    pub fn new(address: Address) -> Self {
+        Self {
             address,
-            session,
+            session: None,
             clusters: BTreeMap::new(),
             names: Names::default(),
             site_marks: String::new(),
             site_read: None,
             last_transaction: None,
-        })
+        }
+    }
+
+    pub fn connected(address: Address) -> Result<Self> {
+        Ok(Self { session: Some(Session::open(&address)?), ..Self::new(address) })
     }
 
     /// Whether some of the history has yet to be read once.

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use sledger_model::{
-    Assessment, Bytes, Exit, Figure, Finding, MemoryRequest, Note, Point, Program, Progress, Record, Source, StepId,
-    TimeLimit, Timestamp, Usage,
+    Assessment, Bytes, Exit, Figure, Finding, MemoryRequest, Note, Point, Present, Program, Progress, Record, Source,
+    StepId, TimeLimit, Timestamp, Usage,
 };
 use sledger_slurm::state;
 
@@ -18,6 +18,15 @@ fn progress(progress: &Progress) -> Value {
         "signal": exit.and_then(|exit| if let Exit::Signal(signal @ ..=64) = exit { Some(signal) } else { None }),
         "start_time": progress.start.map(|time| time.0),
         "end_time": progress.end.map(|time| time.0),
+    })
+}
+
+fn present(present: Present) -> Value {
+    json!({
+        "busy_cpus": present.cpu.as_seconds(),
+        "memory_bytes": present.memory.0,
+        "read_bytes_a_second": present.read.map(|bytes| bytes.0),
+        "written_bytes_a_second": present.written.map(|bytes| bytes.0),
     })
 }
 
@@ -42,7 +51,7 @@ fn usage(usage: &Usage) -> Value {
     figures
         .into_iter()
         .map(|(key, figure)| (key, figure.map(|figure| figure.value)))
-        .chain([("basis", Some(basis))])
+        .chain([("basis", Some(basis)), ("now", usage.present.map(present))])
         .collect()
 }
 
@@ -57,7 +66,7 @@ fn program(program: &Program) -> Value {
 
 fn series(record: &Record, step: Option<StepId>) -> Option<Value> {
     // The series of a job's only step is the job's.
-    let step = step.filter(|_| record.steps.len() > 1);
+    let step = step.filter(|_| record.steps.len() > 1 || record.series.len() > 1);
     let points = record.series[record.series.binary_search_by_key(&step, |each| each.step).ok()?].series.points();
     let sizes = |get: fn(&Point) -> Option<Bytes>| {
         points.iter().map(|point| get(point).map(|bytes| bytes.0)).collect::<Value>()
@@ -72,7 +81,8 @@ fn series(record: &Record, step: Option<StepId>) -> Option<Value> {
     }))
 }
 
-pub fn json(record: &Record, earlier: EarlierRuns, now: Timestamp) -> Value {
+/// A list of jobs does not look for their `earlier` runs.
+pub fn json(record: &Record, earlier: Option<EarlierRuns>, now: Timestamp) -> Value {
     let Record { job, notes, measurement, .. } = record;
     let assessment = Assessment::of(record, now);
     let steps = record.steps.iter().map(|step| {
@@ -128,8 +138,8 @@ pub fn json(record: &Record, earlier: EarlierRuns, now: Timestamp) -> Value {
         "time_efficiency": assessment.time_efficiency,
         "first_node_cpu_efficiency": assessment.first_node_cpu_efficiency,
         "energy_joules": assessment.energy.map(|energy| energy.0),
-        "runs": earlier.runs + 1,
-        "elapsed_seconds_of_all_runs": assessment.elapsed.map(|elapsed| (elapsed + earlier.elapsed.micros()).as_seconds()),
+        "runs": earlier.map(|earlier| earlier.runs + 1),
+        "elapsed_seconds_of_all_runs": assessment.elapsed.zip(earlier).map(|(elapsed, earlier)| (elapsed + earlier.elapsed.micros()).as_seconds()),
         "repairs": names(true),
         "flags": names(false),
     });

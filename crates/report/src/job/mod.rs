@@ -1,23 +1,18 @@
 //! One job: on a screen, as JSON, and in the two lines with which `run` ends.
 
+mod find;
 mod hardware;
 mod json;
 mod screen;
 mod sparkline;
 
+pub use find::{EarlierRuns, earlier_runs, everything_of, named};
 pub use json::json;
 pub use screen::screen;
-use sledger_model::{Assessment, Exit, Job, Progress, Record, Seconds, Timestamp};
+use sledger_model::{Assessment, Exit, Job, Progress, Record, Timestamp};
 use sledger_slurm::{job_id, state, written};
 
 use crate::human;
-
-/// The runs that a requeue or a resize ended, before the one shown.
-#[derive(Clone, Copy, Default)]
-pub struct EarlierRuns {
-    pub runs: u32,
-    pub elapsed: Seconds,
-}
 
 pub fn id(job: &Job) -> String {
     written(|out| job_id::write(out, job, Some(job_id::TASK_LIST_ROOM)))

@@ -5,8 +5,8 @@ pub mod document;
 mod fields;
 pub mod format;
 mod row;
-
 mod scripts;
+pub mod sstat;
 mod value;
 
 pub use columns::Columns;
@@ -37,6 +37,24 @@ pub struct Listing<'a> {
     pub local_uids: bool,
     /// Set if the jobs' scripts are to be shown.
     pub scripts: Option<&'a Scripts>,
+}
+
+impl<'a> Listing<'a> {
+    /// With steps, and none of sacct's options.
+    pub fn plain(query: &'a Query, style: Style, dialect: Dialect) -> Self {
+        Self {
+            query,
+            style,
+            view: View::Repaired,
+            dialect,
+            steps: true,
+            truncate: false,
+            expand_arrays: false,
+            expand_patterns: false,
+            local_uids: false,
+            scripts: None,
+        }
+    }
 }
 
 impl Listing<'_> {

@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 pub use output::Unit;
 use request::Report;
 pub use request::Request;
-use sledger_model::{Job, Query, Record, SiteRecord, Sums, Text, Timestamp, Totals, Window};
+use sledger_model::{Horizon, Job, Query, Record, SiteRecord, Sums, Text, Timestamp, Totals, Window};
 use sledger_slurm::moment::{Clock, TimeFormat};
 use sledger_slurm::version::Dialect;
 
@@ -25,7 +25,7 @@ use crate::table::Table;
 pub trait History {
     /// Those whose `Fact::identity` names this kind; with a window, those that reach into it.
     fn site(&mut self, kind: &str, window: Option<Window>) -> Result<Vec<SiteRecord>>;
-    fn totals(&mut self, window: Window, sums: Sums, until: &dyn Fn(&Job) -> Timestamp) -> Result<Totals>;
+    fn totals(&mut self, window: Window, sums: Sums, horizon: Horizon) -> Result<Totals>;
     fn each_job(&mut self, query: &Query, each: &mut dyn FnMut(Record)) -> Result<()>;
 }
 
@@ -78,10 +78,12 @@ impl Run<'_> {
         self.window.within(Window { end: until, ..Window::default() })
     }
 
-    /// How far to count a job that has not ended.
+    fn horizon(&self) -> Horizon {
+        Horizon { end: self.counted().end, runaways_at: (!self.is_as_recorded()).then_some(self.settings.clock.now) }
+    }
+
     fn until(&self, job: &Job) -> Timestamp {
-        let runaway = sledger_slurm::runaway_end(job, self.settings.clock.now).filter(|_| !self.is_as_recorded());
-        runaway.unwrap_or(self.counted().end)
+        sledger_slurm::counted_until(job, self.horizon())
     }
 
     /// Every run, whether or not it was ever eligible.

@@ -117,7 +117,7 @@ impl Run<'_> {
 
     fn parts<'a>(&'a self, kind: Usage, history: &mut dyn History) -> Result<Vec<Part<'a>>> {
         let events = self.events_and_reservations(history)?;
-        let totals = history.totals(self.window, Sums::ByPayer, &|job| self.until(job))?;
+        let totals = history.totals(self.window, Sums::ByPayer, self.horizon())?;
         let kinds: &[_] = if kind.is_by_wckey() { &["wckey"] } else { &["association", "qos"] };
         let mut site = Vec::new();
         for kind in kinds {

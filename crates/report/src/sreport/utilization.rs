@@ -39,7 +39,7 @@ impl Run<'_> {
         let name = if self.settings.resources.is_some() { "tresname," } else { "" };
         let mut columns = self.columns(&format!("cluster,{name}allocated,down,{third},idle,reserved,reported"))?;
         let site = self.events_and_reservations(history)?;
-        let mut totals = history.totals(self.window, Sums::Loads, &|job| self.until(job))?;
+        let mut totals = history.totals(self.window, Sums::Loads, self.horizon())?;
         let shows_count =
             self.settings.unit.has_percentage || columns.iter().any(|column| column.field == Field::Count);
         let mut lines = Vec::new();

@@ -7,9 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use sledger_agent::say;
 use sledger_import::History;
-use sledger_ledger::{Batch, Ledger, Tally};
+use sledger_ledger::{Batch, Tally};
 use sledger_model::{Fact, Holdings, Item, Receipt, SiteRecord, Text};
 use sledger_report::{count, printable};
+
+use crate::store::Store;
 
 /// Between transactions, for any other writer to get its turn.
 const PAUSE: Duration = Duration::from_millis(3);
@@ -80,10 +82,10 @@ impl Intake {
         each(batch)
     }
 
-    pub fn store(&mut self, history: &History, ledger: &mut Ledger) -> Result<()> {
+    pub fn store(&mut self, history: &History, store: &mut dyn FnMut(Batch) -> Result<Tally>) -> Result<()> {
         let mut jobs = self.jobs;
-        self.each_batch(history, |mut batch| {
-            jobs += ledger.store(&mut batch)?;
+        self.each_batch(history, |batch| {
+            jobs += store(batch)?;
             Ok(())
         })?;
         self.jobs = jobs;
@@ -91,7 +93,7 @@ impl Intake {
     }
 
     /// One thread puts jobs together while this one stores them.
-    pub fn store_much(&mut self, history: History, ledger: &mut Ledger) -> Result<()> {
+    pub fn store_much(&mut self, history: History, ledger: &mut Store) -> Result<()> {
         let (sender, batches) = sync_channel(1);
         // Memory is freed fastest by the thread that took it.
         let (giver, returned) = channel();

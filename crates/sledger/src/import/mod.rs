@@ -1,6 +1,6 @@
 //! `sledger import`
 
-mod follow;
+pub mod follow;
 mod intake;
 
 use std::io::{self, Write};
@@ -12,8 +12,8 @@ use sledger_import::live::Follower;
 use sledger_import::sacct::Sacct;
 use sledger_model::{Seconds, Timestamp};
 
+use crate::location::Location;
 use crate::source::{Source, Sources};
-use crate::store::Location;
 
 const DEFAULT_REACH: Seconds = Seconds(30 * 86_400);
 
@@ -47,11 +47,9 @@ impl Arguments {
                 bail!("--follow needs one database, or --sacct")
             };
             let name = address.to_string();
-            return follow::database(
-                Follower::new(*address).with_context(|| format!("cannot follow {name}"))?,
-                &name,
-                location.open()?,
-            );
+            let (follower, mut ledger) =
+                (Follower::connected(*address).with_context(|| format!("cannot follow {name}"))?, location.open()?);
+            follow::database(follower, &name, &Default::default(), &mut |mut batch| ledger.store(&mut batch));
         }
         let mut ledger = location.open()?;
         for source in &sources {
@@ -78,7 +76,7 @@ impl Arguments {
     }
 }
 
-fn report(intake: &Intake, ledger: &mut sledger_ledger::Ledger) -> Result<()> {
+fn report(intake: &Intake, ledger: &mut crate::store::Store) -> Result<()> {
     ledger.store(&mut intake.receipts().collect())?;
     writeln!(io::stdout(), "{}", intake.summary())?;
     intake.remarks().for_each(say);

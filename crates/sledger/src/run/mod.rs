@@ -22,8 +22,8 @@ use sledger_slurm::{Invalid, job_id};
 pub use srun::srun;
 
 use crate::Action;
+use crate::location::Location;
 use crate::node::Place;
-use crate::store::Location;
 
 #[derive(Args)]
 #[command(

@@ -3,14 +3,12 @@
 mod options;
 mod query;
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Result, bail, ensure};
 pub use options::Arguments;
-use sledger_ledger::Ledger;
-use sledger_model::{Note, Parts, Query, State};
+use sledger_model::{Parts, State};
 use sledger_report::sacct::document::{self, Call, Document, Syntax};
 use sledger_report::sacct::{Columns, Listing, Scripts, Style, format};
 use sledger_report::table::{Layout, Table};
@@ -19,9 +17,10 @@ use sledger_slurm::size::Scaling;
 use sledger_slurm::version::{Dialect, Version};
 use sledger_slurm::{codes, job_id, state};
 
+use crate::location::Location;
 use crate::parallel::write_in_order;
 use crate::site::{self, Site};
-use crate::store::Location;
+use crate::store::Store;
 
 impl Arguments {
     /// `words` are those after `sacct`.
@@ -44,9 +43,9 @@ impl Arguments {
         query.parts = Parts { notes: needs.notes || self.batch_script, steps: steps || needs.steps, series: false };
         if self.verbose > 0 {
             let [start, end] = [query.window.start, query.window.end].map(|time| style.clock.local(time));
-            sledger_agent::say(format_args!("jobs from {start} to {end} in {}", ledger.path().display()));
+            sledger_agent::say(format_args!("jobs from {start} to {end} in {}", ledger.name()));
         }
-        let scripts = self.batch_script.then(|| scripts(&query, &mut ledger)).transpose()?;
+        let scripts = self.batch_script.then(|| ledger.scripts(&query)).transpose()?.map(Scripts::from_iter);
         let listing = Listing {
             scripts: scripts.as_ref(),
             query: &query,
@@ -135,16 +134,6 @@ impl Arguments {
     }
 }
 
-fn scripts(query: &Query, ledger: &mut Ledger) -> Result<Scripts> {
-    let mut wanted = BTreeSet::new();
-    for record in ledger.jobs(query) {
-        let record = record?;
-        wanted.extend(record.notes.number(Note::Script).map(|id| (record.job.cluster, id)));
-    }
-    let stored = wanted.iter().map(|(cluster, id)| ledger.site_record("script", cluster, &id.to_string()));
-    Ok(stored.filter_map(Result::transpose).collect::<Result<_, _>>()?)
-}
-
 fn call(words: &[OsString], site: &Site) -> Call {
     let terminal = [0, 1, 2].iter().filter_map(|number| std::fs::read_link(format!("/proc/self/fd/{number}")).ok());
     let terminal = terminal.map(|path| path.display().to_string()).find(|path| path.starts_with("/dev/pts/"));
@@ -157,7 +146,7 @@ fn call(words: &[OsString], site: &Site) -> Call {
     }
 }
 
-fn write_document(listing: &Listing, syntax: Syntax, version: Version, call: &Call, ledger: &mut Ledger) -> Result<()> {
+fn write_document(listing: &Listing, syntax: Syntax, version: Version, call: &Call, ledger: &mut Store) -> Result<()> {
     let facts = ["resource", "association"].map(|kind| ledger.site_records(kind));
     let facts = facts.into_iter().collect::<Result<Vec<_>, _>>().context("cannot read the ledger")?;
     let document = Document::new(syntax, version, facts.concat());

@@ -1,7 +1,6 @@
 //! Which jobs sacct's options ask for.
 
 use anyhow::{Context, Result, ensure};
-use sledger_ledger::Ledger;
 use sledger_model::hostlist::{Hosts, MOST_HOSTS};
 use sledger_model::{Note, Parts, Query, Seconds, Selection, Selector, Text, Timestamp, User, Window};
 use sledger_report::{View, people};
@@ -10,6 +9,7 @@ use sledger_slurm::{codes, duration, job_id, lists, state};
 
 use super::Arguments;
 use crate::site::Site;
+use crate::store::Store;
 use crate::store::this_user;
 
 /// A SLUID is given out while its job waits or runs, give or take this much.
@@ -37,7 +37,7 @@ impl Arguments {
         }
     }
 
-    pub(super) fn query(&self, clusters: Vec<Text>, clock: &Clock, ledger: &mut Ledger) -> Result<Query> {
+    pub(super) fn query(&self, clusters: Vec<Text>, clock: &Clock, ledger: &mut Store) -> Result<Query> {
         let mut states = parsed(&self.state, state::parse)?;
         states.dedup();
         let time = |text: &Option<String>| {
@@ -94,7 +94,7 @@ impl Arguments {
         Ok(query)
     }
 
-    fn selection(&self, query: &Query, ledger: &mut Ledger) -> Result<Selection> {
+    fn selection(&self, query: &Query, ledger: &mut Store) -> Result<Selection> {
         let (named, mut selectors) = (items(&self.jobs), Vec::new());
         ensure!(self.jobs.is_empty() || !named.is_empty(), "--jobs names no job");
         for item in &named {
@@ -125,7 +125,7 @@ impl Arguments {
         Ok(selection)
     }
 
-    fn users(&self, ledger: &mut Ledger) -> Result<Vec<User>> {
+    fn users(&self, ledger: &mut Store) -> Result<Vec<User>> {
         if self.user.last().is_some_and(|user| user == "-1") {
             return Ok(Vec::new());
         }
@@ -142,7 +142,7 @@ impl Arguments {
         Ok(users)
     }
 
-    fn known_qos(&self, ledger: &mut Ledger) -> Result<Vec<Text>> {
+    fn known_qos(&self, ledger: &mut Store) -> Result<Vec<Text>> {
         let Some(list) = &self.qos else { return Ok(Vec::new()) };
         let site = ledger.site_records("qos")?;
         let name = |typed: Text| {
@@ -164,7 +164,7 @@ impl Arguments {
 }
 
 /// With `every_run`, also the runs that a resize began, which keep it as their original one.
-fn runs_with_sluid(sluid: u64, query: &Query, ledger: &mut Ledger) -> Result<Vec<Selector>> {
+fn runs_with_sluid(sluid: u64, query: &Query, ledger: &mut Store) -> Result<Vec<Selector>> {
     let time = codes::sluid_time(sluid).0;
     let window = Window { start: Timestamp(time - SLUID_SLACK), end: Timestamp(time + SLUID_SLACK) };
     let parts = Parts { notes: true, ..Parts::default() };

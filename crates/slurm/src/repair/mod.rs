@@ -4,8 +4,8 @@ mod cpu;
 mod memory;
 
 use sledger_model::{
-    Direction, Exit, Finding, Findings, Job, Note, Notes, Record, Resource, Seconds, Source, State, Statistic, Step,
-    TimeLimit, Timestamp,
+    Direction, Exit, Finding, Findings, Horizon, Job, Note, Notes, Record, Resource, Seconds, Source, State, Statistic,
+    Step, TimeLimit, Timestamp,
 };
 
 use crate::codes::{INFINITE, NO_VALUE};
@@ -92,6 +92,11 @@ pub fn runaway_end(job: &Job, now: Timestamp) -> Option<Timestamp> {
     let limit = job.time_limit.and_then(TimeLimit::seconds).unwrap_or(LONGEST_RUN);
     let is_runaway = job.progress.state == Some(State::Running) && job.progress.elapsed(now) > limit + OVERRUN;
     is_runaway.then(|| job.progress.start.unwrap_or(job.filed_at()) + limit + job.progress.time_suspended(now))
+}
+
+/// How far to count a job that has not ended.
+pub fn counted_until(job: &Job, horizon: Horizon) -> Timestamp {
+    horizon.runaways_at.and_then(|now| runaway_end(job, now)).unwrap_or(horizon.end)
 }
 
 fn stop_runaway(Record { job, steps, findings, .. }: &mut Record, now: Timestamp) {

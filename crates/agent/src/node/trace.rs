@@ -1,0 +1,35 @@
+//! The series of a step or a job, which takes no room while it is idle.
+
+use minicbor::{Decode, Encode};
+use sledger_model::{Bytes, Micros, Point, Series};
+
+#[derive(Debug, Default, Encode, Decode)]
+#[rustfmt::skip]
+pub struct Trace {
+    #[n(0)] series: Series,
+    /// The last of a row of points at which nothing changed.
+    #[n(1)] idle: Option<Point>,
+}
+
+impl Trace {
+    pub fn starting_at(time: Micros) -> Self {
+        let nothing = Some(Bytes(0));
+        let origin =
+            Point { time, cpu: Micros(0), memory_low: nothing, memory_high: nothing, read: nothing, written: nothing };
+        Self { series: Series::default(), idle: Some(origin) }
+    }
+
+    pub fn push(&mut self, point: Point) {
+        self.idle.take().into_iter().chain([point]).for_each(|point| self.series.push(point));
+    }
+
+    pub fn rest(&mut self, point: Point) {
+        self.idle = Some(point);
+    }
+
+    pub fn series(&self) -> Series {
+        let mut series = self.series.clone();
+        self.idle.into_iter().for_each(|point| series.push(point));
+        series
+    }
+}

@@ -1,0 +1,372 @@
+//! Keeps the node's jobs and steps in line with Slurm's cgroups and with the kernel's news of processes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Instant;
+
+use rustix::process::{Pid, test_kill_process};
+use sledger_collect::Root;
+use sledger_collect::cgroup::Version;
+use sledger_collect::events::{Events, News};
+use sledger_collect::process::from_ticks;
+use sledger_model::{Micros, NodeReport, Stage, StepId, Text};
+use sledger_protocol::Moment;
+
+use super::changes::{Changes, Subject};
+use super::job::{Job, Sender};
+use super::layout::{Bases, Folders, JobName, Listing};
+use super::roster::{Jobs, Roster, StepKey, step_of};
+use super::step::Step;
+use crate::hardware::{Named, Owners, Setup, TenantId, Watch};
+use crate::system::wait_for;
+
+pub struct Tracker {
+    pub root: Root,
+    pub cluster: Text,
+    pub node: Text,
+    pub jobs: Jobs,
+    pub roster: Roster,
+    pub hardware: Watch,
+    pub changes: Changes,
+    pub events: io::Result<Events>,
+    /// On what has ended, until they are taken.
+    pub ended: Vec<NodeReport>,
+    bases: Bases,
+    jobs_ever: u64,
+    /// What is found in the first look began, or ended, while no agent ran.
+    is_first_look: bool,
+}
+
+fn owners(jobs: &Jobs, job: TenantId) -> Owners {
+    let steps = jobs.get(&job).into_iter().flat_map(|job| job.steps.values());
+    steps.flat_map(|step| step.processes().map(|(pid, task)| (pid.as_raw_pid() as u32, (step.id, task)))).collect()
+}
+
+impl Tracker {
+    pub fn new(setup: &Setup, cluster: Text, node: Text) -> io::Result<Self> {
+        Ok(Self {
+            root: setup.root.clone(),
+            cluster,
+            node,
+            jobs: Jobs::new(),
+            roster: Roster::default(),
+            hardware: Watch::new(setup, None),
+            changes: Changes::new()?,
+            events: Events::listen(),
+            ended: Vec::new(),
+            bases: Bases::default(),
+            jobs_ever: 0,
+            is_first_look: true,
+        })
+    }
+
+    pub fn cgroup_version(&self) -> Option<Version> {
+        self.bases.version
+    }
+
+    pub fn sender<'a>(&'a self, now: &'a Moment) -> Sender<'a> {
+        Sender { cluster: &self.cluster, node: &self.node, now, hardware: &self.hardware }
+    }
+
+    fn add_job(&mut self, job: Job) -> TenantId {
+        self.jobs_ever += 1;
+        self.jobs.insert(TenantId(self.jobs_ever), job);
+        TenantId(self.jobs_ever)
+    }
+
+    /// Takes over the jobs of a checkpoint. If the node has rebooted since, they ended by `saved`.
+    pub fn resume(&mut self, jobs: Vec<Job>, saved: &Moment, now: &Moment) {
+        for mut job in jobs {
+            job.resume();
+            let tenant = self.add_job(job);
+            if saved.boot != now.boot {
+                self.end_job(tenant, saved);
+            }
+        }
+    }
+
+    /// What calls for a turn at once.
+    pub fn sources(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        let steps = self.jobs.values().flat_map(|job| job.steps.values());
+        steps.filter_map(Step::leader_end).chain([self.changes.as_fd()])
+    }
+
+    /// Takes in all that has happened, looking also at `wanted`. Returns whether there was news of processes.
+    pub fn turn(&mut self, wanted: Option<Subject>, now: &Moment) -> bool {
+        // The news is taken before the cgroups are looked at, so that no fork in it is of a step that is yet unknown.
+        let news = self.events.as_ref().map(Events::take).unwrap_or_default();
+        let mut changed = self.changes.take();
+        changed.extend(wanted.into_iter().chain(news.has_gaps.then_some(Subject::Everything)));
+        let mut over = BTreeSet::new();
+        let listings = self.look(changed, &mut over, now);
+        let mut touched = self.hear(&news, &listings);
+        touched.extend(listings.keys());
+        let steps = self.jobs.iter().flat_map(|(tenant, job)| job.steps.values().map(|step| (*tenant, step)));
+        let waited_for: Vec<_> =
+            steps.filter_map(|(tenant, step)| Some(((tenant, step.id), step.leader_end()?))).collect();
+        let ready = wait_for(waited_for.iter().map(|(_, end)| *end), Instant::now());
+        touched.extend(waited_for.into_iter().zip(ready).filter(|(_, is_ready)| *is_ready).map(|((key, _), _)| key));
+        touched.into_iter().for_each(|key| self.close_if_done(key, now));
+        // The hardware comes last, since it may have to be waited for.
+        self.begin_hardware(listings.into_keys());
+        for (tenant, step) in over.into_iter().rev() {
+            match step {
+                Some(step) => self.end_step((tenant, step), now),
+                None => self.end_job(tenant, now),
+            }
+        }
+        self.is_first_look = false;
+        !news.forks.is_empty() || !news.exits.is_empty()
+    }
+
+    /// Lists the steps that have changed, and adds the jobs and steps whose folders are gone to `over`.
+    fn look(
+        &mut self,
+        mut changed: BTreeSet<Subject>,
+        over: &mut BTreeSet<(TenantId, Option<StepId>)>,
+        now: &Moment,
+    ) -> BTreeMap<StepKey, Listing> {
+        let (mut listings, mut folders) = (BTreeMap::new(), BTreeMap::new());
+        let is_everything = changed.contains(&Subject::Everything);
+        while let Some(subject) = changed.pop_first() {
+            let tenant =
+                |name: &JobName| self.jobs.iter().rev().find(|(_, job)| job.name == *name).map(|(tenant, _)| *tenant);
+            match &subject {
+                Subject::Everything => drop(changed.insert(Subject::Bases)),
+                Subject::Bases => {
+                    self.changes.forget(|folder, subject| {
+                        matches!(subject, Subject::Bases | Subject::Jobs) && !folder.exists()
+                    });
+                    self.bases = Bases::find(&self.root, &mut self.changes);
+                    changed.insert(Subject::Jobs);
+                }
+                Subject::Jobs => {
+                    changed.extend(self.look_for_jobs(is_everything, over, now).into_iter().map(Subject::Job))
+                }
+                Subject::Job(name) => {
+                    let Some((tenant, job)) =
+                        tenant(name).and_then(|tenant| Some((tenant, self.jobs.get_mut(&tenant)?)))
+                    else {
+                        continue;
+                    };
+                    job.folders.watch(&mut self.changes, &subject);
+                    let found = job.folders.steps();
+                    over.extend(job.steps.keys().filter(|id| !found.contains_key(id)).map(|id| (tenant, Some(*id))));
+                    job.lingering.retain(|id| found.contains_key(id));
+                    let is_due =
+                        |id: &&StepId| is_everything || job.steps.get(id).is_none_or(|step| step.daemon.is_none());
+                    changed.extend(found.keys().filter(is_due).map(|id| Subject::Step(name.clone(), *id)));
+                    folders.insert(tenant, found);
+                }
+                Subject::Step(name, id) => {
+                    let Some(tenant) = tenant(name) else { continue };
+                    let found = folders.entry(tenant).or_insert_with(|| self.jobs[&tenant].folders.steps()).get(id);
+                    listings.extend(
+                        found.and_then(|found| {
+                            Some(((tenant, *id), self.list_step((tenant, *id), found, &subject, now)?))
+                        }),
+                    );
+                }
+            }
+        }
+        listings
+    }
+
+    /// Returns those whose folders are new.
+    fn look_for_jobs(
+        &mut self,
+        is_everything: bool,
+        over: &mut BTreeSet<(TenantId, Option<StepId>)>,
+        now: &Moment,
+    ) -> Vec<JobName> {
+        let (mut found, mut changed) = (self.bases.jobs(&mut self.changes), Vec::new());
+        for (tenant, job) in &mut self.jobs {
+            // A requeued job comes back under its old name.
+            let is_same = |folders: &Folders| folders.inodes().iter().any(|inode| job.inodes.contains(inode));
+            match found.get(&job.name).is_some_and(is_same).then(|| found.remove(&job.name)).flatten() {
+                Some(folders) if folders == job.folders && !is_everything => {}
+                Some(folders) => {
+                    job.move_into(folders);
+                    changed.push(job.name.clone());
+                }
+                None => {
+                    job.folders = Folders::default();
+                    over.insert((*tenant, None));
+                }
+            }
+        }
+        for (name, folders) in found {
+            let mut job = Job::new(name.clone(), now.uptime);
+            job.move_into(folders);
+            self.add_job(job);
+            changed.push(name);
+        }
+        changed
+    }
+
+    fn list_step(
+        &mut self,
+        key @ (tenant, id): StepKey,
+        folders: &Folders,
+        subject: &Subject,
+        now: &Moment,
+    ) -> Option<Listing> {
+        let job = self.jobs.get_mut(&tenant).filter(|job| !job.lingering.contains(&id))?;
+        let listing = folders.list(&job.folders, &mut self.changes, subject);
+        if !job.steps.contains_key(&id) {
+            let starts = |pids: &mut dyn Iterator<Item = Pid>| {
+                pids.filter_map(|pid| self.root.process(pid).stat()).map(|stat| from_ticks(stat.started)).min()
+            };
+            let began = starts(&mut listing.processes.iter().map(|(pid, _)| *pid))
+                .filter(|_| self.is_first_look)
+                .unwrap_or(now.uptime);
+            if !job.has_run() && job.steps.is_empty() && self.is_first_look {
+                job.began = starts(&mut listing.daemons()).unwrap_or(began).min(began);
+            }
+            job.steps.insert(id, Step::new(id, began - job.began, self.is_first_look));
+        } else if self.is_first_look {
+            self.roster.resume(&self.root, key, job.steps.get_mut(&id)?);
+        }
+        let step = job.steps.get_mut(&id)?;
+        if step.daemon.is_none() {
+            job.id = job.id.or(self.roster.find_daemon(&self.root, key, step, &listing));
+        }
+        Some(listing)
+    }
+
+    /// Returns the steps in which something began or ended.
+    fn hear(&mut self, news: &News, listings: &BTreeMap<StepKey, Listing>) -> BTreeSet<StepKey> {
+        let Self { roster, jobs, root, .. } = self;
+        if news.has_gaps {
+            jobs.values_mut().flat_map(|job| job.steps.values_mut()).for_each(|step| step.has_gaps = true);
+        }
+        let mut touched: BTreeSet<_> = news.forks.iter().filter_map(|fork| roster.note_fork(jobs, fork)).collect();
+        if !listings.is_empty() {
+            for (key, listing) in listings {
+                step_of(jobs, *key).into_iter().for_each(|step| roster.admit(root, *key, step, listing));
+            }
+            // Again, for the children of those that were just found.
+            touched.extend(news.forks.iter().filter_map(|fork| roster.note_fork(jobs, fork)));
+        }
+        touched.extend(news.exits.iter().filter_map(|exit| roster.note_exit(jobs, exit)));
+        touched
+    }
+
+    /// Takes the last reading of a step's cgroups, in the moment between its tasks' end and their removal.
+    fn close_if_done(&mut self, key: StepKey, now: &Moment) {
+        let has_ended = |end: BorrowedFd| wait_for([end], Instant::now())[0];
+        if step_of(&mut self.jobs, key).is_some_and(|step| step.await_a_leader(has_ended)) {
+            self.sample_job(key.0, Some(key.1), now);
+            step_of(&mut self.jobs, key).into_iter().for_each(Step::close);
+        }
+    }
+
+    fn begin_hardware(&mut self, steps: impl Iterator<Item = StepKey>) {
+        for (tenant, step) in steps {
+            if !self.hardware.follows(tenant, None) {
+                self.hardware.admit(tenant, 0, Named::default());
+            }
+            if !self.hardware.follows(tenant, Some(step)) {
+                self.hardware.begin(tenant, step, 0, 0, &|job| owners(&self.jobs, job));
+            }
+        }
+    }
+
+    /// One of its steps, or all of them.
+    fn sample_job(&mut self, tenant: TenantId, only: Option<StepId>, now: &Moment) {
+        let Some(job) = self.jobs.get_mut(&tenant) else { return };
+        let (time, mut has_changed, mut retired) = (now.uptime - job.began, false, Vec::new());
+        for step in job.steps.values_mut().filter(|step| only.is_none_or(|id| id == step.id)) {
+            if step.sample(&self.root, time, self.events.is_ok(), &mut retired) {
+                has_changed = true;
+                self.hardware.describe(tenant, step.id, step.task_count(), &step.gpus);
+            }
+            self.roster.forget((tenant, step.id), &std::mem::take(&mut retired));
+        }
+        job.observe(time, has_changed);
+    }
+
+    /// Call it just after a turn.
+    pub fn sample(&mut self, now: &Moment) {
+        self.jobs.keys().copied().collect::<Vec<_>>().into_iter().for_each(|tenant| self.sample_job(tenant, None, now));
+        let is_abandoned = |step: &&Step| {
+            step.processes().next().is_none()
+                && step.daemon.is_some_and(|daemon| test_kill_process(daemon) == Err(rustix::io::Errno::SRCH))
+        };
+        let steps = self
+            .jobs
+            .iter()
+            .flat_map(|(tenant, job)| job.steps.values().filter(is_abandoned).map(|step| (*tenant, step.id)));
+        for key in steps.collect::<Vec<_>>() {
+            self.end_step(key, now);
+            self.jobs.entry(key.0).and_modify(|job| _ = job.lingering.insert(key.1));
+        }
+    }
+
+    pub fn tend_hardware(&mut self) {
+        self.hardware.tick(&|job| owners(&self.jobs, job));
+    }
+
+    fn stage_of_the_ended(&self) -> Stage {
+        if self.is_first_look { Stage::CutShort } else { Stage::Final }
+    }
+
+    fn end_step(&mut self, key @ (tenant, id): StepKey, now: &Moment) {
+        if !self.is_first_look {
+            self.sample_job(tenant, Some(id), now);
+            self.hardware.catch_up(&|job| owners(&self.jobs, job));
+        }
+        let Some(step) = self.jobs.get_mut(&tenant).and_then(|job| job.remove_step(id)) else { return };
+        let job = &self.jobs[&tenant];
+        // With no process heard of, the step may have been idle or may have been missed. Only its daemon tells which.
+        let was_followed = step.has_had_processes() || (step.daemon.is_some() && id == StepId::Extern);
+        let report = job.report(tenant, Some(&step), self.stage_of_the_ended(), true, &self.sender(now));
+        self.ended.extend(report.filter(|_| was_followed));
+        self.changes
+            .forget(|_, subject| matches!(subject, Subject::Step(name, step) if *name == job.name && *step == id));
+        self.roster.forget_step(key);
+        self.hardware.end(tenant, Some(id));
+        if job.steps.is_empty() && !job.folders.is_empty() {
+            self.hardware.note_idle(tenant);
+        }
+    }
+
+    fn end_job(&mut self, tenant: TenantId, now: &Moment) {
+        while let Some(step) = self.jobs.get(&tenant).and_then(|job| job.steps.keys().next_back()) {
+            self.end_step((tenant, *step), now);
+        }
+        let Some(job) = self.jobs.remove(&tenant) else { return };
+        let report = job.report(tenant, None, self.stage_of_the_ended(), true, &self.sender(now));
+        self.ended.extend(report.filter(|_| job.has_run()));
+        let is_back = self.jobs.values().any(|other| other.name == job.name);
+        self.changes.forget(|_, subject| {
+            !is_back && matches!(subject, Subject::Job(name) | Subject::Step(name, _) if *name == job.name)
+        });
+        self.changes.forget(|folder, subject| *subject == Subject::Jobs && !folder.exists());
+        self.hardware.end(tenant, None);
+    }
+
+    /// On everything that runs, or only on the jobs whose series are due, with those.
+    pub fn running(&mut self, with_series: bool, now: &Moment) -> Vec<NodeReport> {
+        const SOONEST: Micros = Micros(10_000_000);
+        const LATEST: Micros = Micros(600_000_000);
+        let is_due = |job: &Job| {
+            now.uptime - job.began - job.series_sent >= Micros(job.series_sent.0 / 2).clamp(SOONEST, LATEST)
+        };
+        let (sender, mut reports, mut sent) = (self.sender(now), Vec::new(), Vec::new());
+        for (tenant, job) in self.jobs.iter().filter(|(_, job)| job.is_at_work() && (!with_series || is_due(job))) {
+            let steps = job.steps.values().filter(|step| step.daemon.is_some() || step.has_had_processes());
+            reports.extend(
+                steps
+                    .map(Some)
+                    .chain([None])
+                    .filter_map(|step| job.report(*tenant, step, Stage::Running, with_series, &sender)),
+            );
+            sent.extend(with_series.then_some(*tenant));
+        }
+        sent.into_iter()
+            .for_each(|tenant| _ = self.jobs.entry(tenant).and_modify(|job| job.series_sent = now.uptime - job.began));
+        reports
+    }
+}

@@ -1,0 +1,296 @@
+//! The only way from a route to the ledger. Whatever is asked through it is held to what the caller may see.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use sledger_ledger::{Batch, Ledger, Page, Tally};
+use sledger_model::{
+    Fact, Horizon, NodeStatus, Query, Record, Rejected, Scope, Seconds, SiteRecord, State, Sums, Text, Timestamp,
+    Totals, Window,
+};
+use sledger_protocol::{Role, Standing};
+
+use crate::directory::Directory;
+use crate::identity::{Grant, Identity, Proof, digest_of, new_token};
+use crate::refusal::{Refusal, Result};
+use crate::settings::Topic;
+use crate::{Server, lock, now};
+
+/// In any list of a query but those of jobs and of nodes, which are indexed.
+const MOST_NAMES: usize = 10_000;
+const LONGEST_REPORT: Seconds = Seconds(100 * 366 * 86_400);
+const MOST_TOKENS_A_USER: usize = 100;
+const LONGEST_OWN_TOKEN: Seconds = Seconds(366 * 86_400);
+
+pub struct Gate<'a> {
+    server: &'a Server,
+    ledger: &'a mut Ledger,
+    caller: &'a Identity,
+    directory: Arc<Directory>,
+    role: Role,
+}
+
+pub fn role_of(server: &Server, caller: &Identity) -> Role {
+    let name = caller.user.name.as_deref().unwrap_or_default();
+    match caller.role {
+        Role::User if server.settings.administrators.iter().any(|named| named == name) => Role::Administrator,
+        Role::User => lock(&server.directory).role(name).unwrap_or(Role::User),
+        given => given,
+    }
+}
+
+impl<'a> Gate<'a> {
+    pub fn open(server: &'a Server, ledger: &'a mut Ledger, caller: &'a Identity) -> Self {
+        let directory = Arc::clone(&lock(&server.directory));
+        Self { server, ledger, caller, directory, role: role_of(server, caller) }
+    }
+
+    fn is_staff(&self) -> bool {
+        matches!(self.role, Role::Operator | Role::Administrator)
+    }
+
+    fn sees_all(&self, topic: Topic) -> bool {
+        self.is_staff() || !self.server.settings.private.contains(&topic)
+    }
+
+    fn own_scope(&self) -> Scope {
+        let user = self.caller.user.clone();
+        let accounts = user.name.as_ref().map(|name| self.directory.coordinated_by(name)).unwrap_or_default();
+        if self.is_staff() { Scope::Everything } else { Scope::Only { user, accounts } }
+    }
+
+    fn scope(&self, topic: Topic) -> Scope {
+        if self.sees_all(topic) { Scope::Everything } else { self.own_scope() }
+    }
+
+    fn allow(&self, is_allowed: bool, what: &str, whom: &str) -> Result<()> {
+        is_allowed.then_some(()).ok_or_else(|| {
+            Refusal::forbidden(format_args!("only {whom} may {what}, and {} is none", self.caller.name()))
+        })
+    }
+
+    pub fn only_staff(&self, what: &str) -> Result<()> {
+        self.allow(self.is_staff(), what, "an operator or administrator")
+    }
+
+    pub fn only_administrators(&self, what: &str) -> Result<()> {
+        self.allow(self.role == Role::Administrator, what, "an administrator")
+    }
+
+    fn admit(&mut self, query: Query, scope: Scope) -> Result<Query> {
+        let Query { users, gids, states, clusters, accounts, partitions, qos, names, wckeys, constraints, .. } = &query;
+        let numbers = [
+            users.len(),
+            gids.len(),
+            states.len(),
+            query.associations.len(),
+            query.reservations.len(),
+            query.reasons.len(),
+        ];
+        if [clusters, accounts, partitions, qos, names, wckeys, constraints]
+            .map(Vec::len)
+            .into_iter()
+            .chain(numbers)
+            .any(|length| length > MOST_NAMES)
+        {
+            return Err(Refusal::bad(format_args!("a list in the query has more than {MOST_NAMES} items")));
+        }
+        (self.server.fold_in)(self.ledger, query.parts.steps && query.states.contains(&State::Running));
+        Ok(Query { scope, ..query })
+    }
+
+    /// Calls `each` with every page in the form in which it is sent.
+    pub fn pages(
+        &mut self,
+        query: Query,
+        mut each: impl FnMut(&dyn Fn(&mut Vec<u8>) -> Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        let query = self.admit(query, self.scope(Topic::Jobs))?;
+        self.ledger.pages(&query).try_for_each(|page| {
+            let page = page?;
+            each(&|out| Ok(page.write(out, |job| lock(&self.server.fleet).reports_on(job))?))
+        })
+    }
+
+    /// Until `each` returns false.
+    pub fn jobs(&mut self, query: Query, mut each: impl FnMut(Record) -> Result<bool>) -> Result<()> {
+        let query = self.admit(query, self.scope(Topic::Jobs))?;
+        for record in Page::records(self.ledger.pages(&query)) {
+            if !each(with_live_reports(self.server, record?, &query))? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn latest(&mut self, query: Query) -> Result<Option<Record>> {
+        let query = self.admit(query, self.scope(Topic::Jobs))?;
+        Ok(self.ledger.latest(&query)?.map(|record| with_live_reports(self.server, record, &query)))
+    }
+
+    /// As in Slurm, they stay private where jobs are not.
+    pub fn scripts(&mut self, query: Query) -> Result<Vec<SiteRecord>> {
+        let query = self.admit(query, self.own_scope())?;
+        Ok(self.ledger.scripts(&query)?)
+    }
+
+    pub fn totals(&mut self, window: Window, sums: Sums, horizon: Horizon) -> Result<Totals> {
+        let window = window.within(Window::default());
+        if window.length() > LONGEST_REPORT {
+            return Err(Refusal::bad("a report covers at most a hundred years"));
+        }
+        if sums == Sums::Loads
+            && ![Topic::Usage, Topic::Events, Topic::Reservations].iter().all(|topic| self.sees_all(*topic))
+        {
+            self.only_staff("see a whole cluster's utilization")?;
+        }
+        (self.server.fold_in)(self.ledger, false);
+        let horizon = Horizon { end: horizon.end.min(now() + Seconds(86_400)), ..horizon };
+        let mut totals = self.ledger.totals(window, sums, |job| sledger_slurm::counted_until(job, horizon))?;
+        let scope = self.scope(Topic::Usage);
+        totals.payers.retain(|(payer, _)| scope.covers(payer));
+        Ok(totals)
+    }
+
+    pub fn site(&mut self, kind: &str, window: Option<Window>) -> Result<Vec<SiteRecord>> {
+        let sees_people = self.sees_all(Topic::Accounts) || self.sees_all(Topic::Usage);
+        let is_open = match kind {
+            "cluster" | "qos" | "resource" => true,
+            "association" | "wckey" if !sees_people => return self.own_part_of(kind),
+            "association" | "wckey" => true,
+            "account" | "user" | "coordinator" => self.sees_all(Topic::Accounts),
+            "event" => self.sees_all(Topic::Events),
+            "reservation" => self.sees_all(Topic::Reservations),
+            "agent" | "inventory" => self.sees_all(Topic::Nodes),
+            _ => self.is_staff(),
+        };
+        Ok(match window {
+            _ if !is_open => Vec::new(),
+            Some(window) => self.ledger.site_records_in(kind, window)?,
+            None => self.ledger.site_records(kind)?,
+        })
+    }
+
+    /// The caller's own and those of the accounts that they coordinate, with the accounts above them.
+    fn own_part_of(&mut self, kind: &str) -> Result<Vec<SiteRecord>> {
+        let mut records = self.ledger.site_records(kind)?;
+        let Scope::Only { user: caller, accounts } = self.own_scope() else { return Ok(records) };
+        let account_of = |record: &SiteRecord| match &record.fact {
+            Fact::Association { account, .. } => Some((record.cluster.clone(), account.clone())),
+            _ => None,
+        };
+        let user_of = |record: &SiteRecord| match &record.fact {
+            Fact::Association { user, .. } | Fact::Wckey { user, .. } => user.clone(),
+            _ => Text::default(),
+        };
+        let is_own = |record: &SiteRecord| {
+            caller.is(&user_of(record), None) || account_of(record).is_some_and(|account| accounts.contains(&account))
+        };
+        let own_accounts = records.iter().filter(|record| is_own(record)).filter_map(account_of);
+        let above: BTreeSet<_> = own_accounts.flat_map(|account| self.directory.lineage(account)).collect();
+        records.retain(|record| {
+            is_own(record)
+                || (user_of(record).is_empty() && account_of(record).is_some_and(|account| above.contains(&account)))
+        });
+        Ok(records)
+    }
+
+    /// Those who may not know are told yes, and then find no jobs.
+    pub fn knows_user(&mut self, name: &str) -> Result<bool> {
+        Ok(!self.sees_all(Topic::Jobs) || self.ledger.knows_user(name)?)
+    }
+
+    pub fn rejected(&mut self, most: u32) -> Result<(u32, Vec<Rejected>)> {
+        self.only_staff("audit the ledger")?;
+        Ok(self.ledger.rejected(most)?)
+    }
+
+    pub fn nodes(&self) -> Result<Vec<NodeStatus>> {
+        if !self.sees_all(Topic::Nodes) {
+            self.only_staff("list the nodes")?;
+        }
+        Ok(lock(&self.server.fleet).statuses())
+    }
+
+    pub fn standing(&mut self) -> Result<Standing> {
+        Ok(Standing {
+            version: env!("CARGO_PKG_VERSION").into(),
+            time: now(),
+            caller: self.caller.name(),
+            role: self.role,
+            known_by: self.caller.proof.name().into(),
+            follows_slurmdbd: self.server.feed.is_followed(),
+            problems: if self.is_staff() { crate::upkeep::problems(self.server, self.ledger)? } else { Vec::new() },
+        })
+    }
+
+    pub fn store(&self, batch: Batch) -> Result<Tally> {
+        self.only_administrators("import")?;
+        let (has_people, tally) = (batch.has_site_records(), self.server.store(batch)?);
+        if has_people {
+            crate::upkeep::read_directory(self.server)?;
+        }
+        Ok(tally)
+    }
+
+    pub fn rebuild_rollups(&self) -> Result<(u32, u32)> {
+        self.only_administrators("rebuild the sums")?;
+        self.server.writer.run(|ledger| ledger.rebuild_rollups())
+    }
+
+    /// A file that has no name.
+    pub fn copy(&mut self) -> Result<std::fs::File> {
+        self.only_administrators("take a backup")?;
+        let copy =
+            tempfile::NamedTempFile::with_prefix_in(crate::upkeep::COPY_PREFIX, crate::upkeep::folder_of(self.ledger))?;
+        self.ledger.interrupt_when(|| false);
+        self.ledger.copy_to(copy.path())?;
+        Ok(copy.into_file())
+    }
+
+    fn whose_tokens(&self, user: Option<Text>) -> Result<Text> {
+        if user.is_some() && user != self.caller.user.name {
+            self.only_administrators("manage another's tokens")?;
+        }
+        user.filter(|name| !name.is_empty())
+            .or(self.caller.user.name.clone())
+            .ok_or_else(|| Refusal::bad("the server's host has no name for you"))
+    }
+
+    pub fn issue_token(&self, user: Option<Text>, role: Role, life: Seconds) -> Result<String> {
+        // Or a token could be kept alive for ever.
+        if self.caller.proof == Proof::Token {
+            return Err(Refusal::forbidden("a token cannot be used to get another"));
+        }
+        if role != Role::User || life > LONGEST_OWN_TOKEN {
+            self.only_administrators("issue a token with a role, or for more than a year")?;
+        }
+        let grant = Grant { user: self.whose_tokens(user)?, role, until: (now() + life).min(Timestamp::MAX) };
+        let token = new_token();
+        let digest = digest_of(&token);
+        let has_room = self.server.writer.run(move |ledger| {
+            let (_, valid) = ledger.remove_tokens(|other: &Grant| other.until <= now())?;
+            let has_room = valid.iter().filter(|other| other.user == grant.user).count() < MOST_TOKENS_A_USER;
+            if has_room { ledger.add_token(&digest, &grant).map(|()| true) } else { Ok(false) }
+        })?;
+        has_room
+            .then_some(token)
+            .ok_or_else(|| Refusal::bad(format_args!("a user may have {MOST_TOKENS_A_USER} tokens: revoke them first")))
+    }
+
+    pub fn revoke_tokens(&self, user: Option<Text>) -> Result<u32> {
+        let user = self.whose_tokens(user)?;
+        let (revoked, _) =
+            self.server.writer.run(move |ledger| ledger.remove_tokens(|grant: &Grant| grant.user == user))?;
+        self.server.revocations.fetch_add(u64::from(revoked), Ordering::SeqCst);
+        Ok(revoked)
+    }
+}
+
+fn with_live_reports(server: &Server, mut record: Record, query: &Query) -> Record {
+    if query.parts.steps && record.job.ended_by().is_none() {
+        record.reports.extend(lock(&server.fleet).reports_on(&record.job));
+    }
+    record
+}

@@ -1,0 +1,40 @@
+//! Connections to the ledger, kept open between queries.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use sledger_ledger::Ledger;
+
+use crate::lock;
+
+const MOST_IDLE: usize = 16;
+
+pub struct Readers {
+    path: PathBuf,
+    idle: Mutex<Vec<Ledger>>,
+}
+
+impl Readers {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, idle: Mutex::default() }
+    }
+
+    pub fn with<T, E: From<sledger_ledger::Error>>(
+        &self,
+        work: impl FnOnce(&mut Ledger) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let idle = lock(&self.idle).pop();
+        let mut ledger = idle.map_or_else(|| Ledger::open(&self.path), Ok)?;
+        ledger.interrupt_when(|| false);
+        let result = work(&mut ledger);
+        let mut idle = lock(&self.idle);
+        if idle.len() < MOST_IDLE {
+            idle.push(ledger);
+        }
+        result
+    }
+
+    pub fn close(&self) {
+        lock(&self.idle).clear();
+    }
+}

@@ -1,0 +1,78 @@
+//! The one thread that writes. Shipments that wait together are committed together.
+
+use std::sync::{Arc, Mutex, mpsc};
+
+use sledger_ledger::{Ledger, PackedReport};
+use tokio::sync::oneshot;
+
+use crate::lock;
+use crate::refusal::{Refusal, Result};
+
+const MOST_REPORTS_A_COMMIT: usize = 5000;
+
+enum Work {
+    Reports(Vec<PackedReport>, oneshot::Sender<Result<()>>),
+    Other(Box<dyn FnOnce(&mut Ledger) + Send>),
+}
+
+pub struct Writer {
+    queue: mpsc::Sender<Work>,
+    /// Of the last attempt to store reports.
+    failure: Arc<Mutex<Option<String>>>,
+}
+
+fn stopped<E>(_: E) -> Refusal {
+    Refusal::unavailable("the server is stopping")
+}
+
+impl Writer {
+    pub fn start(mut ledger: Ledger) -> Self {
+        let ((queue, waiting), failure) = (mpsc::channel(), Arc::<Mutex<_>>::default());
+        let last_failure = Arc::clone(&failure);
+        std::thread::spawn(move || {
+            while let Ok(first) = waiting.recv() {
+                let (mut shipments, mut count) = (Vec::new(), 0);
+                for work in [first].into_iter().chain(waiting.try_iter()) {
+                    match work {
+                        Work::Reports(reports, done) => count += shipments.push_mut((reports, done)).0.len(),
+                        Work::Other(work) => work(&mut ledger),
+                    }
+                    if count >= MOST_REPORTS_A_COMMIT || shipments.is_empty() {
+                        break;
+                    }
+                }
+                if count > 0 {
+                    let result =
+                        ledger.store_reports(shipments.iter().flat_map(|(reports, _)| reports)).map_err(Refusal::from);
+                    *lock(&last_failure) = result.as_ref().err().map(Refusal::to_string);
+                    shipments.into_iter().for_each(|(_, done)| drop(done.send(result.clone())));
+                }
+            }
+        });
+        Self { queue, failure }
+    }
+
+    /// Returns once they would survive a power cut.
+    pub async fn store(&self, reports: Vec<PackedReport>) -> Result<()> {
+        if reports.is_empty() {
+            return Ok(());
+        }
+        let (done, outcome) = oneshot::channel();
+        self.queue.send(Work::Reports(reports, done)).map_err(stopped)?;
+        outcome.await.map_err(stopped)?
+    }
+
+    /// It blocks.
+    pub fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Ledger) -> sledger_ledger::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (done, outcome) = mpsc::channel();
+        self.queue.send(Work::Other(Box::new(move |ledger| drop(done.send(work(ledger)))))).map_err(stopped)?;
+        Ok(outcome.recv().map_err(stopped)??)
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        lock(&self.failure).clone()
+    }
+}
