@@ -7,9 +7,11 @@
  *   forked MIB N OWN N processes share MIB that was touched before they forked, and each touches OWN MiB more
  *   orphan S         burn S seconds of CPU in a grandchild that nobody in the job waits for
  *   unreaped N S     N children burn S seconds each while their parent ignores SIGCHLD
+ *   forks N SPINS    N times, count to SPINS and fork a child that ends at once; print the microseconds that it took
  */
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -74,6 +76,16 @@ int main(int argc, char **argv) {
             if (!fork()) return burn(atof(argv[3])), 0;
             wait(0);
         }
+    } else if (!strcmp(load, "forks") && argc == 4) {
+        struct timespec start, end;
+        clock_gettime(CLOCK_MONOTONIC, &start);
+        for (int i = 0, spins = atoi(argv[3]); i < atoi(argv[2]); i++) {
+            for (volatile int spin = 0; spin < spins; spin++) {}
+            if (!fork()) _exit(0);
+            wait(0);
+        }
+        clock_gettime(CLOCK_MONOTONIC, &end);
+        printf("%ld\n", (end.tv_sec - start.tv_sec) * 1000000 + (end.tv_nsec - start.tv_nsec) / 1000);
     } else {
         return 2;
     }

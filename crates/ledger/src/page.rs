@@ -79,7 +79,7 @@ impl<'a> Page<'a> {
         for row in &self.rows {
             let (mut blobs, mut all_reports) = (self.blobs(row), Vec::new());
             let is_live = row.is_open && self.query.parts.steps;
-            if is_live || !self.query.scope.is_everything() {
+            if is_live || !self.query.scope.is_everything() || self.query.self_reported.is_some() {
                 let Some((job, _)) = self.if_wanted(blobs)? else { continue };
                 if let [.., stored] = &mut blobs
                     && is_live

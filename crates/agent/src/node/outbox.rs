@@ -202,3 +202,48 @@ impl Outbox {
             .chain(self.lost.map(|lost| Problem::new(lost, "see the agent's log; a restart clears this")))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use sledger_model::{JobId, Micros, NodeReport, Point};
+
+    use super::*;
+
+    fn parcel(job: u32) -> Vec<u8> {
+        let mut report = NodeReport::default();
+        report.visit.job = JobId(job);
+        // Scrambled, so that they do not shrink to nothing.
+        let point = |time: u64| Point {
+            time: Micros(time),
+            cpu: Micros(time.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ u64::from(job)),
+            ..Point::default()
+        };
+        (0..1000).for_each(|time| report.series.push(point(time)));
+        Parcel::seal(&[Parcel { reports: vec![report], ..Parcel::default() }])
+    }
+
+    /// Each report's job, and whether it has its series.
+    fn after_adding(jobs: u32, cap: Bytes) -> Vec<(u32, bool)> {
+        let folder = tempfile::tempdir().unwrap();
+        let mut outbox = Outbox::open(folder.path(), cap).unwrap();
+        for job in 0..jobs {
+            outbox.add(parcel(job));
+            assert!(
+                folder.path().read_dir().unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>()
+                    <= cap.0
+            );
+        }
+        let sealed = Outbox::open(folder.path(), cap).unwrap().oldest(cap);
+        let reports =
+            sealed.iter().flat_map(|(_, sealed)| Parcel::unseal(sealed).unwrap()).flat_map(|parcel| parcel.reports);
+        reports.map(|report| (report.visit.job.0, !report.series.points().is_empty())).collect()
+    }
+
+    #[test]
+    fn a_full_spool_gives_up_series_and_then_the_oldest_totals() {
+        let kept = after_adding(50, Bytes(100_000));
+        assert_eq!(kept.iter().map(|(job, _)| *job).collect::<Vec<_>>(), (0..50).collect::<Vec<_>>());
+        assert!(kept.is_sorted_by_key(|(_, has_series)| *has_series) && !kept[0].1);
+        assert_eq!(after_adding(5, Bytes(2 * BLOCK)), [(3, false), (4, false)]);
+    }
+}

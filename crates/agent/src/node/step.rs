@@ -185,15 +185,17 @@ impl Step {
     }
 
     /// A leader has Slurm's variables only once it has become the user's program.
-    fn introduce(&mut self, root: &Root) {
+    pub fn introduce(&mut self, root: &Root) {
         for task in self.tasks.iter_mut().filter(|task| !task.is_introduced) {
-            let Some(leader) =
-                task.leader().and_then(|leader| leader.tracked.as_ref()).filter(|leader| !leader.stat.is_fork)
+            let Some(leader) = task
+                .leader()
+                .and_then(Member::pid)
+                .map(|pid| root.process(pid))
+                .filter(|leader| leader.stat().is_some_and(|stat| !stat.is_fork))
             else {
                 continue;
             };
-            let [rank, of_step, of_job] =
-                root.process(leader.pid).variables(["SLURM_PROCID", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS"]);
+            let [rank, of_step, of_job] = leader.variables(["SLURM_PROCID", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS"]);
             (task.rank, task.is_introduced) = (task.rank.or(rank.and_then(|rank| rank.parse().ok())), true);
             // A step inherits the list of its job's first node, whichever node it is on.
             let gpus = if matches!(self.id, StepId::Numbered(_)) { of_step } else { of_job.or(of_step) };
@@ -223,7 +225,7 @@ impl Step {
             return false;
         }
         self.samples_since_a_change += 1;
-        self.introduce(root);
+
         let has_charge = |gauge: &Gauge| gauge.meter.cgroup.memory.is_some();
         let uncharged =
             self.tasks.iter_mut().filter(|task| !has_charge(if has_several { &task.gauge } else { &self.gauge }));

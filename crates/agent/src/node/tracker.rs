@@ -108,6 +108,7 @@ impl Tracker {
         let ready = wait_for(waited_for.iter().map(|(_, end)| *end), Instant::now());
         touched.extend(waited_for.into_iter().zip(ready).filter(|(_, is_ready)| *is_ready).map(|((key, _), _)| key));
         touched.into_iter().for_each(|key| self.close_if_done(key, now));
+        self.jobs.values_mut().flat_map(|job| job.steps.values_mut()).for_each(|step| step.introduce(&self.root));
         // The hardware comes last, since it may have to be waited for.
         self.begin_hardware(listings.into_keys());
         for (tenant, step) in over.into_iter().rev() {

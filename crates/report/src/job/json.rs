@@ -66,8 +66,8 @@ fn program(program: &Program) -> Value {
 
 fn series(record: &Record, step: Option<StepId>) -> Option<Value> {
     // The series of a job's only step is the job's.
-    let step = step.filter(|_| record.steps.len() > 1 || record.series.len() > 1);
-    let points = record.series[record.series.binary_search_by_key(&step, |each| each.step).ok()?].series.points();
+    let find = |step| record.series.binary_search_by_key(&step, |each| each.step).ok();
+    let points = record.series[find(step).or_else(|| find(None).filter(|_| record.steps.len() == 1))?].series.points();
     let sizes = |get: fn(&Point) -> Option<Bytes>| {
         points.iter().map(|point| get(point).map(|bytes| bytes.0)).collect::<Value>()
     };

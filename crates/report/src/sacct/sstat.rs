@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use sledger_model::{Record, Step, StepId};
 
 use super::format::Error;
+use super::value::Value;
 use super::{FIELDS, Field, Listing, OWN_FIELDS};
 use crate::table::{Overflow, Table, Width, abbreviates};
 
@@ -57,6 +58,15 @@ pub fn parse(format: &str) -> Result<Vec<Column>, Error> {
     if columns.is_empty() { Err(Error::Empty) } else { Ok(columns) }
 }
 
+/// Where sacct prints `0.01M` and `00:03.061`, it prints `6613` and `00:00:03`.
+fn as_in_sstat<'a>(value: Value<'a>, field: &str) -> Value<'a> {
+    match value {
+        Value::Traffic(bytes) => Value::Number(bytes.0),
+        Value::Cpu(time) if ["AveCPU", "MinCPU"].contains(&field) => Value::Cpu(time.whole_seconds().micros()),
+        value => value,
+    }
+}
+
 pub struct Sstat<'a> {
     pub listing: Listing<'a>,
     pub columns: Vec<Column>,
@@ -96,7 +106,9 @@ impl Sstat<'_> {
                         cell = nodes.iter().flat_map(|(_, pids)| pids).map(u32::to_string).collect::<Vec<_>>().join(",")
                     }
                     (_, Some(field), _) => {
-                        if let Some(value) = (raw_id().filter(|_| *name == "JobID").unwrap_or(field).get)(&row) {
+                        if let Some(value) = (raw_id().filter(|_| *name == "JobID").unwrap_or(field).get)(&row)
+                            .map(|value| as_in_sstat(value, name))
+                        {
                             value.write(&mut cell, &self.listing.style);
                             overflow = value.overflow();
                         }

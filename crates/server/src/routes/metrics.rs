@@ -46,9 +46,8 @@ impl Counters {
     }
 }
 
-/// The library writes a value as it is given.
 fn label(name: &'static str, value: &str) -> (&'static str, String) {
-    (name, value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+    (name, value.to_owned())
 }
 
 /// Items with the same labels add up. A figure that is not known is left out.

@@ -11,7 +11,7 @@ const MORE_JOBS: &str = "mapped-file\t-\t50\t$LOAD mem 50 3000 & $LOAD mapped 60
                          forked\t-\t500\t$LOAD forked 200 3 100\n";
 
 /// The children's user and system time, from the second line that the shell's `times` prints: `0m3.981s 0m0.120s`.
-fn kernel_count(times: &str) -> f64 {
+pub fn kernel_count(times: &str) -> f64 {
     let seconds = |time: &str| {
         time.trim_end_matches('s').split('m').fold(0.0, |sum, part| sum * 60.0 + part.parse::<f64>().unwrap())
     };

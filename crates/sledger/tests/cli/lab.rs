@@ -80,6 +80,7 @@ fn a_dump_of_the_lab_lists_as_its_sacct_does() {
 #[test]
 #[ignore = "needs the lab"]
 fn on_cgroup_v1_alone_known_jobs_come_out_right() {
+    let _lab = whole_lab();
     assert_cgroup_was_used(&known_jobs(&in_lab()));
 }
 

@@ -1,9 +1,14 @@
 //! The binary, as users call it. Ignored tests need root or a real Slurm, and `.ci/run` runs them.
 
+mod access;
+mod agent;
 mod batch;
+mod cluster;
+mod daemons;
 mod differential;
 mod dumps;
 mod exactness;
+mod faults;
 mod hardware;
 mod inventory;
 mod lab;
@@ -16,6 +21,9 @@ mod recorded;
 mod repairs;
 mod sacct;
 mod seff;
+mod serving;
+mod shipments;
 mod site;
 mod sreport;
+mod sstat;
 mod storage;

@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::site::{Site, testdata};
 
-const NOW_OF_26_05: &str = "2027-01-02T06:15:27";
+pub const NOW_OF_26_05: &str = "2027-01-02T06:15:27";
 
 fn linked(dump: &str) -> Site {
     let site = Site::with(dump);
@@ -12,7 +12,7 @@ fn linked(dump: &str) -> Site {
     site
 }
 
-fn read(file: &str) -> String {
+pub fn read(file: &str) -> String {
     let bytes = fs::read(testdata(file)).unwrap();
     let bytes = if file.ends_with(".zst") { zstd::decode_all(&*bytes).unwrap() } else { bytes };
     String::from_utf8_lossy(&bytes).into_owned()

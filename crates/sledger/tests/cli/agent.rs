@@ -1,0 +1,122 @@
+//! The agent on a node whose cgroups are plain folders, with real processes in them.
+
+use serde_json::{Value, json};
+
+use crate::daemons::{Daemon, Served, is_final};
+use crate::site::{MIB, Site, assert_near, eventually};
+
+fn await_figure(served: &Served, job: u32, key: &str, is_enough: impl Fn(f64) -> bool) -> Value {
+    eventually(|| served.job(job)[key].as_f64().is_some_and(&is_enough));
+    served.job(job)
+}
+
+fn start_daemon(served: &Served, folder: &str, title: &str) -> Daemon {
+    served.start_step(
+        &[folder],
+        &format!("[ -e slurmstepd ] || cp $(which sleep) slurmstepd; exec -a 'slurmstepd: [{title}]' ./slurmstepd 600"),
+    )
+}
+
+fn write_counters(served: &Served, folder: &str, files: &[(&str, &str)]) {
+    files.iter().for_each(|(name, content)| served.site.write(&format!("root/sys/fs/cgroup/{folder}/{name}"), content));
+}
+
+#[test]
+fn every_layout_of_cgroup_v2_is_found() {
+    let served = Served::new(Site::new(), "");
+    served.record(1..=5, "RUNNING");
+    let _agent = served.start_agent(&[]);
+    let layouts = [
+        ("system.slice/slurmstepd.scope/job_1", "step_batch", "task_0"),
+        ("system.slice/n1_slurmstepd.scope/job_2", "step_batch", "task_special"),
+        ("hpc.slice/slurmstepd.scope/sEKNKTV3WPV500", "step_batch", "task_0"),
+        ("kubepods.slice/pod/container/system.slice/slurmstepd.scope/job_4", "step_batch", "task_0/payload"),
+        ("system.slice/slurmstepd.scope/job_5", "step_0+1", "task_3"),
+    ];
+    for (id, (job, step, task)) in (1..).zip(layouts) {
+        let user = format!("{job}/{step}/user");
+        let daemon = start_daemon(&served, &format!("{job}/{step}/slurm"), &format!("{id}.{} stepmgr", &step[5..]));
+        eventually(|| std::fs::read(format!("/proc/{}/cmdline", daemon.0.id())).unwrap().starts_with(b"slurmstepd"));
+        std::fs::create_dir_all(served.site.path(&format!("root/sys/fs/cgroup/{user}"))).unwrap();
+        let cpu = format!("usage_usec {id}000000\nuser_usec 3\nsystem_usec 1\n");
+        let memory = [
+            ("memory.current", "904857600"),
+            ("memory.peak", "904857600"),
+            ("memory.stat", "anon 104857600\nshmem 0\nfile 800000000\n"),
+        ];
+        write_counters(&served, &user, &[&[("cpu.stat", &*cpu)], &memory[..]].concat());
+        let _work = served.start_step(&[&format!("{user}/{task}")], "exec sleep 600");
+        let measured = await_figure(&served, id, "cpu_seconds", |seconds| seconds > 0.5);
+        assert_near(&measured["cpu_seconds"], id.into(), 0.05);
+        assert_near(&measured["peak_memory_bytes"], 100.0 * MIB, MIB);
+        assert_eq!(measured["programs"][0]["name"], "sleep", "{measured}");
+    }
+    assert_eq!(served.ok("sstat -nP -j 5.0 -o MaxRSSTask"), "3\n");
+}
+
+#[test]
+fn every_layout_of_cgroup_v1_is_found() {
+    let served = Served::new(Site::new(), "");
+    served.record(1..=3, "RUNNING");
+    let load = served.site.compile("known-load");
+    served.site.shell("cd root/sys/fs/cgroup; mkdir freezer cpuset cpu,cpuacct; ln -s cpu,cpuacct cpuacct").success();
+    let _agent = served.start_agent(&[]);
+    let work = format!("sleep 2; {load} cpu 0.5; exec sleep 600");
+    let counted = "cpuacct/slurm_n1/uid_7/job_3/step_batch";
+    let _steps = [
+        served.start_step(&["freezer/slurm/uid_7/job_1/step_batch"], &work),
+        served.start_step(&["cpuset/slurm/uid_7/job_2/step_interactive"], &work),
+        served.start_step(&[&format!("{counted}/task_0"), "freezer/slurm_n1/uid_7/job_3/step_batch"], &work),
+    ];
+    write_counters(&served, counted, &[("cpuacct.usage", "9000000000"), ("cpuacct.stat", "user 600\nsystem 300\n")]);
+    for (id, truth) in [(1, 0.5), (2, 0.5), (3, 9.0)] {
+        // Times of children are cut to two ticks.
+        assert_near(
+            &await_figure(&served, id, "cpu_seconds", |seconds| seconds > truth - 0.03)["cpu_seconds"],
+            truth,
+            0.05,
+        );
+    }
+    assert_eq!(served.ok("sstat -anP -j 2 -o JobID"), "2.interactive\n2.batch\n");
+    assert_near(&served.job(3)["system_cpu_seconds"], 3.0, 0.05);
+    served.remove_cgroup("freezer/slurm/uid_7/job_1");
+    eventually(|| is_final(&served.job(1)) && served.job(1)["series"].is_object());
+    assert!(served.job(1)["series"]["seconds"].as_array().unwrap().len() > 2 && !is_final(&served.job(3)));
+}
+
+#[test]
+fn a_step_in_no_known_cgroup_is_reported() {
+    let served = Served::new(Site::new(), "");
+    let (_stray, _agent) = (start_daemon(&served, "novel/job-0", "0.batch"), served.start_agent(&[]));
+    eventually(|| served.ok("nodes").contains("n1: step 0.batch runs in no cgroup that the agent knows"));
+    assert!(served.call("doctor").out.contains("Cure: set ProctrackType=proctrack/cgroup"));
+    served.call("agent --root root").fails_with("another agent");
+}
+
+#[test]
+fn the_nodes_counters_are_a_jobs_own_only_while_it_is_alone() {
+    let served = Served::new(Site::new(), "");
+    served.record(1..=3, "RUNNING");
+    served.site.shell(&format!("cp -r {}/sys root", crate::site::testdata("node/network"))).success();
+    let _agent = served.start_agent(&[]);
+    let folder = |id| format!("system.slice/slurmstepd.scope/job_{id}");
+    let start = |id| {
+        let step = served.start_step(&[&format!("{}/step_batch/user/task_0", folder(id))], "exec sleep 600");
+        eventually(|| served.job(id)["programs"].is_array());
+        step
+    };
+    let end = |id| {
+        served
+            .site
+            .shell("count=root/sys/class/net/eth0/statistics/rx_bytes; echo $(($(<$count) + 500)) >new; mv new $count")
+            .success();
+        served.remove_cgroup(&folder(id));
+        eventually(|| is_final(&served.job(id)) && served.job(id)["series"].is_object());
+        let network = served.job(id)["network"].clone();
+        json!([network["received_bytes"], network["basis"]])
+    };
+    let _alone = start(1);
+    assert_eq!(end(1), json!([500, "exact"]));
+    let _together = [start(2), start(3)];
+    assert_eq!([end(2), end(3)], [json!([500, "node-wide"]), json!([1000, "node-wide"])]);
+}
