@@ -9,6 +9,7 @@ use minicbor::{Decode, Encode};
 use sledger_model::{Seconds, Text, Timestamp, User};
 use sledger_protocol::{Role, munge};
 
+use crate::limits::Seat;
 use crate::refusal::{Refusal, Result};
 use crate::{Server, blocking, lock, now};
 
@@ -29,13 +30,15 @@ impl Proof {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Identity {
     pub user: User,
     pub proof: Proof,
     /// Slurm's records or the settings may raise it.
     pub role: Role,
     until: Timestamp,
+    /// Held from before a request is read until its answer has been worked out.
+    pub seats: Option<Arc<[Seat; 2]>>,
 }
 
 impl Identity {
@@ -52,12 +55,18 @@ impl Identity {
         let name = uzers::get_user_by_uid(uid).map(|user| user.name().to_string_lossy().into());
         let is_master = uid == 0 || (proof == Proof::Socket && uid == rustix::process::geteuid().as_raw());
         let role = if is_master { Role::Administrator } else { Role::User };
-        Self { user: User { name, uid: Some(uid) }, proof, role, until: now() + REMEMBERED_FOR }
+        Self { user: User { name, uid: Some(uid) }, proof, role, until: now() + REMEMBERED_FOR, seats: None }
     }
 
     fn of_name(name: &str, proof: Proof, role: Role, until: Timestamp) -> Self {
         let uid = uzers::get_user_by_name(name).map(|user| user.uid());
-        Self { user: User { name: Some(name.into()), uid }, proof, role, until: until.min(now() + REMEMBERED_FOR) }
+        Self {
+            user: User { name: Some(name.into()), uid },
+            proof,
+            role,
+            until: until.min(now() + REMEMBERED_FOR),
+            seats: None,
+        }
     }
 }
 

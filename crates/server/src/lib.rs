@@ -90,7 +90,10 @@ impl Server {
     pub fn serve(self: &Arc<Self>, socket: &Path, on_ready: impl FnOnce(&[String])) -> anyhow::Result<()> {
         let most = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
-        let runtime = tokio::runtime::Runtime::new()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .max_blocking_threads(limits::MOST_THREADS)
+            .build()?;
         runtime.block_on(async {
             let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
             // A full quota is then an error, and not the server's death.

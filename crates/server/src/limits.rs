@@ -14,6 +14,10 @@ pub const LARGEST_QUERY: usize = 8 << 20;
 pub const LARGEST_SHIPMENT: usize = 16 << 20;
 pub const LARGEST_BATCH: usize = 256 << 20;
 
+/// Of all callers together. Each has a thread, and some threads are left for ingest.
+const MOST_QUERIES: u32 = 1000;
+pub const MOST_THREADS: usize = MOST_QUERIES as usize + 200;
+
 const TIME_TO_SEND: Duration = Duration::from_secs(60);
 
 /// This much of a rate may be used at once.
@@ -56,6 +60,23 @@ impl Seats {
             Seat(self.clone(), whose.to_owned())
         })
     }
+}
+
+/// One of the caller's own, and one of everybody's.
+pub fn seats_for_a_query(seats: &Seats, caller: &str, most: u32) -> Result<[Seat; 2]> {
+    let too_many = || {
+        Refusal::new(
+            StatusCode::TOO_MANY_REQUESTS,
+            format_args!("{caller} has {most} queries running, the server's queries_at_once"),
+        )
+    };
+    let own = seats.take(caller, most).ok_or_else(too_many)?;
+    Ok([
+        own,
+        seats
+            .take("", MOST_QUERIES)
+            .ok_or_else(|| Refusal::unavailable("it has too many queries running: try again"))?,
+    ])
 }
 
 impl Drop for Seat {

@@ -34,7 +34,7 @@ pub enum Errand {
     #[n(0)] Ended(#[n(0)] ByteVec),
     #[n(1)] Checkpoint(#[n(0)] ByteVec),
     /// Sealed parcels that are worth nothing once there are newer.
-    #[n(2)] Running { #[n(0)] status: Box<NodeStatus>, #[n(1)] live: ByteVec, #[n(2)] with_series: Option<ByteVec> },
+    #[n(2)] Running { #[n(0)] status: Box<NodeStatus>, #[n(1)] live: ByteVec, #[n(2)] with_series: Vec<ByteVec> },
 }
 
 #[derive(Default)]
@@ -78,7 +78,7 @@ pub fn serve(mut sampler: Channel, outbox: Outbox, checkpoint: &Path, client: Cl
                     (latest.status, latest.live) = (*status, Some(live));
                     let has_room =
                         latest.with_series.iter().map(|sealed| sealed.len() as u64).sum::<u64>() < MOST_IN_A_SHIPMENT.0;
-                    latest.with_series.extend(with_series.filter(|_| has_room));
+                    latest.with_series.extend(with_series.into_iter().filter(|_| has_room));
                     let _ = bell.try_send(());
                 }
                 Err(_) => return,

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use minicbor::{Decode, Encode};
 use sledger_model::{
-    HardwareUse, JobId, Micros, NodeReport, Series, Stage, StepId, StepMeasurement, Text, Timestamp, Visit,
+    HardwareUse, JobId, Micros, NodeReport, Seconds, Series, Stage, StepId, StepMeasurement, Text, Timestamp, Visit,
 };
 use sledger_protocol::Moment;
 
@@ -46,7 +46,7 @@ pub struct Job {
     #[n(12)] saved_hardware: Vec<(Option<StepId>, HardwareUse)>,
     #[cbor(skip)] pub folders: Folders,
     /// From `began`: when its series last went to the server.
-    #[cbor(skip)] pub series_sent: Micros,
+    #[cbor(skip)] series_sent: Micros,
 }
 
 impl Job {
@@ -98,7 +98,7 @@ impl Job {
 
     /// A job whose folder Slurm failed to remove has nothing to say.
     pub fn is_at_work(&self) -> bool {
-        self.steps.values().any(|step| step.daemon.is_some() || step.has_had_processes())
+        self.steps.values().any(Step::is_at_work)
     }
 
     pub fn has_run(&self) -> bool {
@@ -127,6 +127,20 @@ impl Job {
                 None => self.earlier_hardware = Some(hardware),
             }
         }
+    }
+
+    /// After ten seconds, and then ever more rarely. Once it has said yes, they count as sent.
+    pub fn series_are_due(&mut self, uptime: Micros) -> bool {
+        let interval = Micros(self.series_sent.0 / 2).clamp(Seconds(10).micros(), Seconds(600).micros());
+        let are_due = self.is_at_work() && uptime - self.began - self.series_sent >= interval;
+        self.series_sent = if are_due { uptime - self.began } else { self.series_sent };
+        are_due
+    }
+
+    pub fn running_reports(&self, tenant: TenantId, with_series: bool, sender: &Sender) -> Vec<NodeReport> {
+        let parts =
+            self.steps.values().filter(|step| step.is_at_work()).map(Some).chain(self.is_at_work().then_some(None));
+        parts.filter_map(|step| self.report(tenant, step, Stage::Running, with_series, sender)).collect()
     }
 
     /// On one step, or on the whole job. None while its id is unknown.

@@ -89,10 +89,10 @@ impl Roster {
             self.enter(root, key, step, pid, seat);
         }
         for (pid, rank) in &listing.processes {
-            if let (Some((its, Role::Process(seat))), Some(rank)) = (self.0.get(pid), rank)
+            if let Some((its, Role::Process(seat))) = self.0.get(pid)
                 && *its == key
             {
-                step.note_rank(*seat, *rank);
+                step.note_listing(*seat, *rank);
             }
         }
         step.note_cgroups(listing);

@@ -171,9 +171,8 @@ impl Sampler {
                 say(format_args!("{cause}. Cure: {cure}"));
             }
             self.told.clone_from(&status.problems);
-            let with_series =
-                Some(self.tracker.running(true, now)).filter(|due| !due.is_empty()).map(|due| sealed(due, now));
-            let live = sealed(self.tracker.running(false, now), now);
+            let with_series = std::iter::from_fn(|| Some(sealed(self.tracker.next_with_series(now)?, now))).collect();
+            let live = sealed(self.tracker.live_reports(now), now);
             self.send(&Errand::Running { status, live, with_series })?;
         }
         let has_changed = self.checkpoint_has_jobs || !self.tracker.jobs.is_empty();

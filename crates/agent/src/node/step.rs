@@ -26,6 +26,7 @@ pub struct Seat {
 }
 
 const NO_TASK: usize = 0;
+const ONLY_TASK: usize = 1;
 
 #[derive(Default, Encode, Decode)]
 #[rustfmt::skip]
@@ -50,7 +51,7 @@ pub struct Step {
     #[cbor(skip)] pub gpus: Vec<String>,
     #[cbor(skip)] sharing: Sharing,
     #[cbor(skip)] samples_since_a_change: u8,
-    #[cbor(skip)] leader_end: Option<(Pid, OwnedFd)>,
+    #[cbor(skip)] leader_end: Option<OwnedFd>,
 }
 
 impl Step {
@@ -61,16 +62,21 @@ impl Step {
         Self { id, began, taken: began, tasks, trace: Trace::starting_at(began), has_gaps, ..Self::default() }
     }
 
-    pub fn task_count(&self) -> usize {
-        self.tasks.len() - 1
+    fn real_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.iter().filter(|task| task.is_real)
     }
 
-    /// Each living process, with the index of its task among the real ones.
+    pub fn task_count(&self) -> usize {
+        self.real_tasks().count()
+    }
+
+    /// Each living process, with the index of its task among the real ones, or of the one before.
     pub fn processes(&self) -> impl Iterator<Item = (Pid, usize)> {
-        self.tasks
-            .iter()
-            .enumerate()
-            .flat_map(|(index, task)| task.pids().map(move |pid| (pid, index.saturating_sub(1))))
+        let mut real_so_far = 0usize;
+        self.tasks.iter().flat_map(move |task| {
+            real_so_far += usize::from(task.is_real);
+            task.pids().map(move |pid| (pid, real_so_far.saturating_sub(1)))
+        })
     }
 
     pub fn seats(&self) -> impl Iterator<Item = (Pid, Seat)> {
@@ -89,17 +95,24 @@ impl Step {
         self.tasks[seat.task].members.get_mut(&seat.member)
     }
 
-    /// slurmstepd forks all its tasks before it lets any run, so what it forks after one has ended is no task.
+    /// slurmstepd forks all its tasks, and puts them in their cgroups, before it lets any run. So what it forks after a
+    /// task has ended is no task, and nor was what ended before then without having been seen there.
     pub fn seat_daemons_child(&mut self, pid: Pid) -> Seat {
-        let has_one_ended = self.tasks.iter().any(|task| task.leader.is_some() && task.leader().is_none());
+        let has_ended = |task: &Task| task.leader.is_some() && task.leader().is_none();
         let task = match self.id {
-            StepId::Numbered(_) if has_one_ended => return self.seat(NO_TASK, pid),
-            StepId::Numbered(_) => self.add_task(None),
-            _ => 1,
+            StepId::Numbered(_) if self.tasks.iter().any(|task| task.was_listed && has_ended(task)) => {
+                return self.seat(NO_TASK, pid);
+            }
+            StepId::Numbered(_) => {
+                self.tasks.iter_mut().filter(|task| has_ended(task)).for_each(|task| task.is_real = false);
+                self.add_task(None)
+            }
+            _ => ONLY_TASK,
         };
         let seat = self.seat(task, pid);
         if self.tasks[task].leader().is_none() {
-            self.tasks[task].leader = Some(seat.member);
+            (self.tasks[task].leader, self.tasks[task].is_introduced) = (Some(seat.member), false);
+            self.gauge.meter.is_closed = false;
         }
         seat
     }
@@ -112,8 +125,8 @@ impl Step {
     /// For a process in its cgroups whose parent is neither slurmstepd nor a member: an orphan, or one that was adopted.
     pub fn seat_stranger(&mut self, root: &Root, pid: Pid, rank: Option<u32>) -> Seat {
         if self.id == StepId::Extern && !self.has_gaps {
-            let seat = self.seat(1, pid);
-            self.tasks[1].note_adoption(root, seat.member);
+            let seat = self.seat(ONLY_TASK, pid);
+            self.tasks[ONLY_TASK].note_adoption(root, seat.member);
             return seat;
         }
         let rank = match self.id {
@@ -127,11 +140,11 @@ impl Step {
         self.seat(task, pid)
     }
 
-    /// For a process that was found in the folder of this rank.
-    pub fn note_rank(&mut self, seat: Seat, rank: u32) {
-        if self.tasks[seat.task].leader == Some(seat.member) {
-            self.tasks[seat.task].rank.get_or_insert(rank);
-        }
+    /// For a process that was found in its cgroups, in the folder of this rank if there is one.
+    pub fn note_listing(&mut self, seat: Seat, rank: Option<u32>) {
+        let task = &mut self.tasks[seat.task];
+        task.was_listed = true;
+        task.rank = task.rank.or(rank.filter(|_| task.leader == Some(seat.member)));
     }
 
     pub fn note_cgroups(&mut self, listing: &Listing) {
@@ -155,13 +168,13 @@ impl Step {
 
     /// Readable once one of its tasks' leaders has ended.
     pub fn leader_end(&self) -> Option<BorrowedFd<'_>> {
-        self.leader_end.as_ref().map(|(_, end)| end.as_fd())
+        self.leader_end.as_ref().map(AsFd::as_fd)
     }
 
     /// Finds a living leader to wait for. Returns whether the last has now ended, so that Slurm is about to remove the
     /// cgroups.
     pub fn await_a_leader(&mut self, has_ended: impl Fn(BorrowedFd) -> bool) -> bool {
-        self.leader_end.take_if(|(_, end)| has_ended(end.as_fd()));
+        self.leader_end.take_if(|end| has_ended(end.as_fd()));
         if self.leader_end.is_some() || self.gauge.meter.is_closed {
             return false;
         }
@@ -170,7 +183,7 @@ impl Step {
         self.leader_end = leaders.find_map(|pid| {
             let end = pidfd_open(pid, PidfdFlags::empty())
                 .inspect_err(|error| has_no_pidfds |= *error != rustix::io::Errno::SRCH);
-            end.ok().filter(|end| !has_ended(end.as_fd())).map(|end| (pid, end))
+            end.ok().filter(|end| !has_ended(end.as_fd()))
         });
         self.leader_end.is_none() && !has_no_pidfds && self.tasks.iter().any(|task| task.leader.is_some())
     }
@@ -251,9 +264,13 @@ impl Step {
         self.members_ever > 0
     }
 
+    pub fn is_at_work(&self) -> bool {
+        self.daemon.is_some() || self.has_had_processes()
+    }
+
     pub fn measurement(&self, hardware: HardwareUse) -> StepMeasurement {
-        let real = &self.tasks[1..];
-        let own = |task: &Task| if real.len() > 1 { task.gauge.meter.usage() } else { self.gauge.meter.usage() };
+        let real: Vec<_> = self.real_tasks().collect();
+        let own = |task: &&Task| if real.len() > 1 { task.gauge.meter.usage() } else { self.gauge.meter.usage() };
         let tasks: Vec<_> = real.iter().map(own).collect();
         StepMeasurement {
             id: self.id,

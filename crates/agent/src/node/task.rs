@@ -32,6 +32,10 @@ pub struct Task {
     #[n(6)] brought_along: Effort,
     #[n(7)] high_water: Option<Bytes>,
     #[n(8)] highest_virtual_size: Option<Bytes>,
+    /// One of those that Slurm counts.
+    #[n(9)] pub is_real: bool,
+    /// One of its processes has been seen in the step's cgroups.
+    #[n(10)] pub was_listed: bool,
     #[cbor(skip)] surge: Bytes,
     /// Its leader's variables have been read.
     #[cbor(skip)] pub is_introduced: bool,
@@ -39,7 +43,7 @@ pub struct Task {
 
 impl Task {
     pub fn new(rank: Option<u32>) -> Self {
-        Self { rank, ..Self::default() }
+        Self { rank, is_real: true, ..Self::default() }
     }
     pub fn leader(&self) -> Option<&Member> {
         self.members.get(&self.leader?).filter(|leader| !leader.is_gone)

@@ -10,7 +10,7 @@ use sledger_collect::Root;
 use sledger_collect::cgroup::Version;
 use sledger_collect::events::{Events, News};
 use sledger_collect::process::from_ticks;
-use sledger_model::{Micros, NodeReport, Stage, StepId, Text};
+use sledger_model::{NodeReport, Stage, StepId, Text};
 use sledger_protocol::Moment;
 
 use super::changes::{Changes, Subject};
@@ -348,26 +348,14 @@ impl Tracker {
         self.hardware.end(tenant, None);
     }
 
-    /// On everything that runs, or only on the jobs whose series are due, with those.
-    pub fn running(&mut self, with_series: bool, now: &Moment) -> Vec<NodeReport> {
-        const SOONEST: Micros = Micros(10_000_000);
-        const LATEST: Micros = Micros(600_000_000);
-        let is_due = |job: &Job| {
-            now.uptime - job.began - job.series_sent >= Micros(job.series_sent.0 / 2).clamp(SOONEST, LATEST)
-        };
-        let (sender, mut reports, mut sent) = (self.sender(now), Vec::new(), Vec::new());
-        for (tenant, job) in self.jobs.iter().filter(|(_, job)| job.is_at_work() && (!with_series || is_due(job))) {
-            let steps = job.steps.values().filter(|step| step.daemon.is_some() || step.has_had_processes());
-            reports.extend(
-                steps
-                    .map(Some)
-                    .chain([None])
-                    .filter_map(|step| job.report(*tenant, step, Stage::Running, with_series, &sender)),
-            );
-            sent.extend(with_series.then_some(*tenant));
-        }
-        sent.into_iter()
-            .for_each(|tenant| _ = self.jobs.entry(tenant).and_modify(|job| job.series_sent = now.uptime - job.began));
-        reports
+    pub fn live_reports(&self, now: &Moment) -> Vec<NodeReport> {
+        self.jobs.iter().flat_map(|(tenant, job)| job.running_reports(*tenant, false, &self.sender(now))).collect()
+    }
+
+    /// The reports of the next job whose series are due, with those. One job at a time, since they are large.
+    pub fn next_with_series(&mut self, now: &Moment) -> Option<Vec<NodeReport>> {
+        let tenant =
+            self.jobs.iter_mut().find_map(|(tenant, job)| job.series_are_due(now.uptime).then_some(*tenant))?;
+        Some(self.jobs[&tenant].running_reports(tenant, true, &self.sender(now)))
     }
 }

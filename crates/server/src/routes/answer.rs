@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use rustix::time::{ClockId, clock_gettime};
@@ -16,8 +16,6 @@ use crate::gate::Gate;
 use crate::identity::Identity;
 use crate::refusal::{Refusal, Result};
 
-/// Of all callers together. It leaves threads for ingest.
-const MOST_QUERIES: u32 = 400;
 const CHUNK: usize = 96 << 10;
 
 /// Long enough to read a page of `sacct | less`.
@@ -63,18 +61,6 @@ pub async fn answer(
     content_type: &'static str,
     work: impl FnOnce(&mut Gate, &mut Out) -> Result<()> + Send + 'static,
 ) -> Result<Response> {
-    let (name, most) = (caller.name(), server.settings.queries_at_once);
-    let too_many = || {
-        Refusal::new(
-            StatusCode::TOO_MANY_REQUESTS,
-            format_args!("{name} has {most} queries running, the server's queries_at_once"),
-        )
-    };
-    let own_seat = server.queries.take(&name, most).ok_or_else(too_many)?;
-    let seat = server
-        .queries
-        .take("", MOST_QUERIES)
-        .ok_or_else(|| Refusal::unavailable("it has too many queries running: try again"))?;
     let (parts, mut received) = mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
         let mut out = Out { bytes: Vec::new(), has_begun: false, parts };
@@ -84,7 +70,8 @@ pub async fn answer(
             ledger.interrupt_when(move || own_cpu() > deadline);
             work(&mut Gate::open(&server, ledger, &caller), &mut out)
         });
-        drop((seat, own_seat));
+        // Its seats are free before the caller can ask again.
+        drop(caller);
         let last = result.map_or_else(Part::Failure, |()| Part::Last(std::mem::take(&mut out.bytes).into()));
         let _ = out.send(last);
     });

@@ -19,6 +19,7 @@ use sledger_protocol::{Role, WARNING_HEADER, route};
 
 use crate::Server;
 use crate::identity::{Peer, identify};
+use crate::limits::seats_for_a_query;
 use crate::refusal::{Refusal, Result};
 
 type Shared = State<Arc<Server>>;
@@ -54,7 +55,7 @@ async fn admit(
     next: Next,
 ) -> Result<Response> {
     let rate = server.settings.requests_a_second;
-    let caller = match identify(server, peer, request.headers()).await {
+    let mut caller = match identify(server, peer, request.headers()).await {
         Ok(caller) => caller,
         Err(refusal) => return server.rates.admit(&peer.source, rate).and(Err(refusal)),
     };
@@ -63,6 +64,8 @@ async fn admit(
         if is_shipment || caller.role == Role::Agent {
             return Err(Refusal::forbidden("only agents may send measurements, and they may do nothing else"));
         }
+        caller.seats =
+            Some(Arc::new(seats_for_a_query(&server.queries, &caller.name(), server.settings.queries_at_once)?));
     }
     request.extensions_mut().insert(caller);
     let mut response = next.run(request).await;

@@ -152,8 +152,8 @@ fn an_older_agents_reports_on_the_known_jobs_come_out_right() {
             .client(None)
             .post::<Acknowledgement>(route::SHIPMENTS, &Shipment { lasting, ..shipment(Vec::new()) })
             .unwrap();
-        let ids = served.site.list("-aX -S 2020-01-01 -o JobID").into_iter().map(|id| id.parse().unwrap());
-        let times = std::fs::read_to_string(testdata(&format!("agent/{capture}/many-short.out"))).unwrap();
-        crate::cluster::assert_known_jobs(ids.map(|id| served.job(id)).collect(), &times);
+        crate::cluster::assert_known_jobs(&crate::recorded::read(&format!("agent/{capture}/counted")), |_, id| {
+            served.job(id)
+        });
     }
 }
