@@ -139,3 +139,49 @@ impl Events {
         News { has_gaps: lost_exits || lost_forks || is_garbled, ..news }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn attribute(kind: u16, content: &[u8]) -> Vec<u8> {
+        [&(content.len() as u16 + 4).to_ne_bytes(), &kind.to_ne_bytes(), content].concat()
+    }
+
+    /// Of thread 77, with the fields where gcc puts those of linux/taskstats.h.
+    fn message(version: u16, shift: usize) -> Vec<u8> {
+        let mut record = [0; 400];
+        record[..2].copy_from_slice(&version.to_ne_bytes());
+        record[shift + 80..][..4].copy_from_slice(b"prog");
+        record[shift + 128..][..4].copy_from_slice(&77u32.to_ne_bytes());
+        for (offset, value) in [(72, 8_000_000u64), (152, 3000), (160, 1000), (200, 2048)] {
+            record[shift + offset..][..8].copy_from_slice(&value.to_ne_bytes());
+        }
+        let parts = [attribute(THREAD_ID, &77u32.to_ne_bytes()), attribute(STATISTICS, &record)].concat();
+        [vec![0; 4], attribute(OF_ONE_THREAD, &parts)].concat()
+    }
+
+    #[test]
+    fn each_layout_is_read_and_an_unknown_one_is_not() {
+        for (version, shift) in [(9, 0), (15, 48), (16, 0)] {
+            let exit = thread_exit(&message(version, shift)).unwrap();
+            assert_eq!(
+                (&*exit.name, exit.work.cpu, exit.highest_resident),
+                ("prog", CpuTime::new(Micros(6000), Micros(2000)), Bytes(2 << 20))
+            );
+        }
+        assert_eq!(thread_exit(&message(99, 16)), None);
+    }
+
+    proptest! {
+        #[test]
+        fn a_message_that_is_cut_short_or_damaged_gives_no_other_thread(length in 0..420usize, place in 0..420usize, byte: u8) {
+            let mut damaged = message(16, 0);
+            prop_assert_eq!(thread_exit(&damaged[..length]), None);
+            damaged[place] = byte;
+            prop_assert!(thread_exit(&damaged).is_none_or(|exit| exit.thread.as_raw_pid() == 77));
+        }
+    }
+}

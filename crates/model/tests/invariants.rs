@@ -55,3 +55,27 @@ proptest! {
         prop_assert_eq!(expanded, hosts);
     }
 }
+
+proptest! {
+    /// Each part is its delay, and for each point the time since the last and the CPU time used in it.
+    #[test]
+    fn series_of_several_nodes_add_up(
+        parts in proptest::collection::vec((0..3000u64, proptest::collection::vec((1..900u64, 0..900u64), 1..40)), 1..6),
+    ) {
+        let series = |steps: &Vec<(u64, u64)>| {
+            let (mut series, mut point) = (Series::default(), Point { memory_high: Some(Bytes(10)), ..Point::default() });
+            series.push(point);
+            for (time, cpu) in steps {
+                point = Point { time: point.time + Micros(*time), cpu: point.cpu + Micros(*cpu), ..point };
+                series.push(point);
+            }
+            series
+        };
+        let each: Vec<_> = parts.iter().map(|(delay, steps)| (Micros(*delay), series(steps))).collect();
+        let sum = Series::sum(&each.iter().map(|(delay, series)| (*delay, series)).collect::<Vec<_>>());
+        let total: u64 = parts.iter().flat_map(|(_, steps)| steps).map(|(_, cpu)| cpu).sum();
+        prop_assert_eq!(sum.points().last().map(|point| point.cpu), Some(Micros(total)));
+        prop_assert!(sum.points().is_sorted_by_key(|point| point.cpu) && sum.points().is_sorted_by_key(|point| point.time));
+        prop_assert!(sum.points().iter().all(|point| point.memory_high <= Some(Bytes(10 * parts.len() as u64))));
+    }
+}

@@ -133,3 +133,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn cgroups_and_titles_of_every_release() {
+    use sledger_model::{JobId, StepId};
+    use sledger_slurm::cgroup::*;
+    let bases = [("slurm", false), ("slurm_n_1", false), ("slurmstepd.scope", true), ("n1_slurmstepd.scope", true)];
+    assert_eq!(bases.map(|(name, is_v2)| node_of_base(name, is_v2)), ["", "n_1", "", "n1"].map(Some));
+    assert_eq!([node_of_base("slurmd.service", false), node_of_base("slurm", true)], [None, None]);
+    assert_eq!(["job_4", "sEKNKTV3WPV500", "system", "job_"].map(job), [Some(Some(JobId(4))), Some(None), None, None]);
+    assert_eq!(["step_0+1", "step_extern", "slurm"].map(step), [Some(StepId::Numbered(0)), Some(StepId::Extern), None]);
+    assert_eq!(["task_12", "task_special"].map(task), [Some(12), None]);
+    let titles = ["slurmstepd: [4.0]   ", "slurmstepd: [4.extern stepmgr]", "slurmstepd: [4.0+1]"];
+    assert_eq!(
+        titles.map(step_of_title),
+        [StepId::Numbered(0), StepId::Extern, StepId::Numbered(0)].map(|id| Some((JobId(4), id)))
+    );
+}

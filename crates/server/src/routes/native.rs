@@ -1,6 +1,6 @@
 //! The routes of sledger's own commands. They carry stored records, which the command then renders as it would a file's.
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use axum::Extension;
 use axum::body::Body;
@@ -40,7 +40,9 @@ pub async fn pages(State(server): Shared, Extension(caller): Extension<Identity>
         });
         match sent {
             Err(refusal) if !out.has_begun => Err(refusal),
-            Err(refusal) => frame::write(&mut out.bytes, frame::FAILURE, |out| Ok(out.extend(refusal.message.bytes()))),
+            Err(refusal) => {
+                frame::write(&mut out.bytes, frame::FAILURE, |out| Ok(out.write_all(refusal.message.as_bytes())?))
+            }
             Ok(()) => frame::write(&mut out.bytes, frame::END, |_| Ok(())),
         }
     })

@@ -12,7 +12,7 @@ use crate::daemons::{Daemon, Served, is_final};
 use crate::shipments::{final_report, ship};
 use crate::site::{Site, assert_near, eventually, project};
 
-fn random(draw: u32, below: u64) -> u64 {
+pub fn random(draw: u32, below: u64) -> u64 {
     let mut hasher = DefaultHasher::new();
     (std::env::var("PROPTEST_RNG_SEED").ok(), draw).hash(&mut hasher);
     hasher.finish() % below

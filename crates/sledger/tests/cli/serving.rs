@@ -343,3 +343,44 @@ fn a_ledger_that_was_served_is_left_as_any_other() {
     let doctor = served.call("doctor");
     assert!(doctor.status == Some(1) && doctor.out.contains("Cure: start sledger-server"), "{doctor:?}");
 }
+
+/// In a release, a panic would end the server.
+#[test]
+fn no_damaged_or_absurd_request_makes_it_panic() {
+    use sledger_model::{Horizon, Parts, Query, Sums, Timestamp, Window, encode};
+    use sledger_protocol::{Question, route};
+    let served = Served::new(Site::with("26.05/dump.sql"), "requests_a_second = 100000");
+    let query = Query {
+        jobs: ["3", "4_1", "5.0"].iter().map(|id| sledger_slurm::job_id::parse_selector(id).unwrap()).collect(),
+        node_count: Some(2..=u32::MAX),
+        hosts: sledger_model::hostlist::Hosts::parse("n[1-2]"),
+        parts: Parts::ALL,
+        ..Query::default()
+    };
+    let mut requests = vec![(route::SHIPMENTS, encode(&crate::shipments::shipment(vec![final_report(1, "n1", 1)])))];
+    for [start, end] in [[i64::MIN, i64::MAX], [i64::MAX, i64::MIN], [1 << 30, 1 << 31], [i64::MAX, i64::MAX]]
+        .map(|ends| ends.map(Timestamp))
+    {
+        let (window, horizon) = (Window { start, end }, Horizon { end, runaways_at: Some(start) });
+        let by_time = Query { window, jobs: Default::default(), ..query.clone() };
+        requests.extend([&query, &by_time].map(|query| (route::PAGES, encode(query))));
+        let questions = [
+            Question::Latest(Box::new(by_time)),
+            Question::Site { kind: "event".into(), window: Some(window) },
+            Question::Totals { window, sums: Sums::ByPayer, horizon },
+            Question::Totals { window, sums: Sums::Loads, horizon },
+        ];
+        requests.extend(questions.map(|question| (route::QUESTIONS, encode(&question))));
+    }
+    let mut client = served.client(None);
+    for (draw, (route, body)) in (0..1500).zip(requests.iter().cycle()) {
+        let mut body = body.clone();
+        for change in 0..(draw / requests.len() as u32).min(2) {
+            let place = crate::faults::random(draw * 4 + change, body.len() as u64) as usize;
+            body[place] = crate::faults::random(draw * 4 + change + 2, 256) as u8;
+        }
+        let _ = client.post_bytes::<()>(route, &body);
+    }
+    assert_eq!(served.site.read("server.log").lines().skip(1).collect::<String>(), "");
+    served.ok("nodes");
+}

@@ -25,7 +25,7 @@ pub fn final_report(job: u32, node: &str, cpu_seconds: u64) -> NodeReport {
     report
 }
 
-fn shipment(reports: Vec<NodeReport>) -> Shipment {
+pub fn shipment(reports: Vec<NodeReport>) -> Shipment {
     let sent = Moment { time: Timestamp(unix_time()), ..Moment::default() };
     let status = NodeStatus {
         node: reports.first().map_or("n1".into(), |report| report.visit.node.clone()),

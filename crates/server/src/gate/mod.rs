@@ -1,18 +1,18 @@
 //! The only way from a route to the ledger. Whatever is asked through it is held to what the caller may see.
 
-use std::collections::BTreeSet;
+mod site;
+mod tokens;
+
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use sledger_ledger::{Batch, Ledger, Page, Tally};
 use sledger_model::{
-    Fact, Horizon, NodeStatus, Query, Record, Rejected, Scope, Seconds, SiteRecord, State, Sums, Text, Timestamp,
-    Totals, Window,
+    Horizon, NodeStatus, Query, Record, Rejected, Scope, Seconds, SiteRecord, State, Sums, Totals, Window,
 };
 use sledger_protocol::{Role, Standing};
 
 use crate::directory::Directory;
-use crate::identity::{Grant, Identity, Proof, digest_of, new_token};
+use crate::identity::Identity;
 use crate::refusal::{Refusal, Result};
 use crate::settings::Topic;
 use crate::{Server, lock, now};
@@ -20,8 +20,6 @@ use crate::{Server, lock, now};
 /// In any list of a query but those of jobs and of nodes, which are indexed.
 const MOST_NAMES: usize = 10_000;
 const LONGEST_REPORT: Seconds = Seconds(100 * 366 * 86_400);
-const MOST_TOKENS_A_USER: usize = 100;
-const LONGEST_OWN_TOKEN: Seconds = Seconds(366 * 86_400);
 
 pub struct Gate<'a> {
     server: &'a Server,
@@ -153,49 +151,6 @@ impl<'a> Gate<'a> {
         Ok(totals)
     }
 
-    pub fn site(&mut self, kind: &str, window: Option<Window>) -> Result<Vec<SiteRecord>> {
-        let sees_people = self.sees_all(Topic::Accounts) || self.sees_all(Topic::Usage);
-        let is_open = match kind {
-            "cluster" | "qos" | "resource" => true,
-            "association" | "wckey" if !sees_people => return self.own_part_of(kind),
-            "association" | "wckey" => true,
-            "account" | "user" | "coordinator" => self.sees_all(Topic::Accounts),
-            "event" => self.sees_all(Topic::Events),
-            "reservation" => self.sees_all(Topic::Reservations),
-            "agent" | "inventory" => self.sees_all(Topic::Nodes),
-            _ => self.is_staff(),
-        };
-        Ok(match window {
-            _ if !is_open => Vec::new(),
-            Some(window) => self.ledger.site_records_in(kind, window)?,
-            None => self.ledger.site_records(kind)?,
-        })
-    }
-
-    /// The caller's own and those of the accounts that they coordinate, with the accounts above them.
-    fn own_part_of(&mut self, kind: &str) -> Result<Vec<SiteRecord>> {
-        let mut records = self.ledger.site_records(kind)?;
-        let Scope::Only { user: caller, accounts } = self.own_scope() else { return Ok(records) };
-        let account_of = |record: &SiteRecord| match &record.fact {
-            Fact::Association { account, .. } => Some((record.cluster.clone(), account.clone())),
-            _ => None,
-        };
-        let user_of = |record: &SiteRecord| match &record.fact {
-            Fact::Association { user, .. } | Fact::Wckey { user, .. } => user.clone(),
-            _ => Text::default(),
-        };
-        let is_own = |record: &SiteRecord| {
-            caller.is(&user_of(record), None) || account_of(record).is_some_and(|account| accounts.contains(&account))
-        };
-        let own_accounts = records.iter().filter(|record| is_own(record)).filter_map(account_of);
-        let above: BTreeSet<_> = own_accounts.flat_map(|account| self.directory.lineage(account)).collect();
-        records.retain(|record| {
-            is_own(record)
-                || (user_of(record).is_empty() && account_of(record).is_some_and(|account| above.contains(&account)))
-        });
-        Ok(records)
-    }
-
     /// Those who may not know are told yes, and then find no jobs.
     pub fn knows_user(&mut self, name: &str) -> Result<bool> {
         Ok(!self.sees_all(Topic::Jobs) || self.ledger.knows_user(name)?)
@@ -247,44 +202,6 @@ impl<'a> Gate<'a> {
         self.ledger.interrupt_when(|| false);
         self.ledger.copy_to(copy.path())?;
         Ok(copy.into_file())
-    }
-
-    fn whose_tokens(&self, user: Option<Text>) -> Result<Text> {
-        if user.is_some() && user != self.caller.user.name {
-            self.only_administrators("manage another's tokens")?;
-        }
-        user.filter(|name| !name.is_empty())
-            .or(self.caller.user.name.clone())
-            .ok_or_else(|| Refusal::bad("the server's host has no name for you"))
-    }
-
-    pub fn issue_token(&self, user: Option<Text>, role: Role, life: Seconds) -> Result<String> {
-        // Or a token could be kept alive for ever.
-        if self.caller.proof == Proof::Token {
-            return Err(Refusal::forbidden("a token cannot be used to get another"));
-        }
-        if role != Role::User || life > LONGEST_OWN_TOKEN {
-            self.only_administrators("issue a token with a role, or for more than a year")?;
-        }
-        let grant = Grant { user: self.whose_tokens(user)?, role, until: (now() + life).min(Timestamp::MAX) };
-        let token = new_token();
-        let digest = digest_of(&token);
-        let has_room = self.server.writer.run(move |ledger| {
-            let (_, valid) = ledger.remove_tokens(|other: &Grant| other.until <= now())?;
-            let has_room = valid.iter().filter(|other| other.user == grant.user).count() < MOST_TOKENS_A_USER;
-            if has_room { ledger.add_token(&digest, &grant).map(|()| true) } else { Ok(false) }
-        })?;
-        has_room
-            .then_some(token)
-            .ok_or_else(|| Refusal::bad(format_args!("a user may have {MOST_TOKENS_A_USER} tokens: revoke them first")))
-    }
-
-    pub fn revoke_tokens(&self, user: Option<Text>) -> Result<u32> {
-        let user = self.whose_tokens(user)?;
-        let (revoked, _) =
-            self.server.writer.run(move |ledger| ledger.remove_tokens(|grant: &Grant| grant.user == user))?;
-        self.server.revocations.fetch_add(u64::from(revoked), Ordering::SeqCst);
-        Ok(revoked)
     }
 }
 
