@@ -19,8 +19,12 @@ fn latest(mut reports: Vec<NodeReport>) -> Vec<NodeReport> {
     });
     reports.dedup_by(|older, newer| {
         let is_same = identity(older) == identity(newer);
-        if is_same && newer.series.points().is_empty() {
-            newer.series = std::mem::take(&mut older.series);
+        if is_same {
+            // An agent that was killed has forgotten the peaks since its last checkpoint.
+            newer.measured.cover(&older.measured);
+            if newer.series.points().is_empty() {
+                newer.series = std::mem::take(&mut older.series);
+            }
         }
         is_same
     });

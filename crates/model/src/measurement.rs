@@ -256,6 +256,14 @@ impl StepMeasurement {
         (self.pids, self.hardware.gpu_load_now) = (Vec::new(), None);
     }
 
+    /// Raises its peaks to those of an earlier measurement of the same.
+    pub fn cover(&mut self, earlier: &Self) {
+        self.usage = self.usage.covering(&earlier.usage);
+        if self.places == earlier.places {
+            self.tasks.iter_mut().zip(&earlier.tasks).for_each(|(task, earlier)| *task = task.covering(earlier));
+        }
+    }
+
     pub fn place(&self, index: usize) -> Place {
         self.places.get(index).copied().unwrap_or(Place { rank: Some(index as u32), node: Some(0) })
     }

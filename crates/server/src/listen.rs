@@ -32,8 +32,9 @@ const WAITING_CONNECTIONS: u32 = 4096;
 
 /// A certificate for these names that signs itself, and its key, both in PEM.
 pub fn self_signed(names: Vec<String>) -> Result<(String, String)> {
-    let made = rcgen::generate_simple_self_signed(names)?;
-    Ok((made.cert.pem(), made.signing_key.serialize_pem()))
+    // Of the curves that browsers take, it is the quickest, and each command shakes hands anew.
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    Ok((rcgen::CertificateParams::new(names)?.self_signed(&key)?.pem(), key.serialize_pem()))
 }
 
 pub fn tls(settings: &Settings) -> Result<Option<TlsAcceptor>> {

@@ -22,12 +22,16 @@ use crate::say;
 use crate::system::{self, Signals};
 
 /// After news of processes, more is left to gather for this long. Being woken for each would slow a job that forks much.
-const GATHERING: Duration = Duration::from_millis(25);
+const GATHERING: Duration = Duration::from_millis(300);
+
+/// Less while a step is starting, so that even a brief task is asked for its rank.
+const GATHERING_AT_A_START: Duration = Duration::from_millis(10);
 
 /// Steps that end in quick succession share a spool file.
 const BETWEEN_PARCELS: Duration = Duration::from_millis(200);
 const BETWEEN_LIVE_REPORTS: Duration = Duration::from_secs(2);
-const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(2);
+/// The more there is to save, the longer.
+const BETWEEN_CHECKPOINTS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(30));
 
 /// The first checks come sooner, so that a new installation can be judged at once.
 const BETWEEN_CHECKS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
@@ -82,9 +86,9 @@ impl Sampler {
             samples: Chore::every(options.interval),
             parcels: Chore::every(BETWEEN_PARCELS),
             live_reports: Chore::every(BETWEEN_LIVE_REPORTS),
-            checkpoints: Chore::every(BETWEEN_CHECKPOINTS),
+            checkpoints: Chore::every(BETWEEN_CHECKPOINTS.0),
             checks: Chore::every(BETWEEN_CHECKS.0),
-            for_checkpoints: Budget::new(10_000, Duration::from_millis(5)),
+            for_checkpoints: Budget::new(2000, Duration::from_millis(5)),
             checkpoint_has_jobs: true,
         };
         match std::fs::read(checkpoint).map(|bytes| unseal::<(Moment, Vec<Job>)>(CHECKPOINT, &bytes)) {
@@ -122,7 +126,9 @@ impl Sampler {
             let is_blind = is_sampling && (self.tracker.events.is_err() || self.tracker.changes.is_full);
             let now = now();
             let had_news = self.tracker.turn((is_checking || is_blind).then_some(Subject::Everything), &now);
-            gathering_until = (had_news && !self.tracker.jobs.is_empty()).then(|| Instant::now() + GATHERING);
+            let gathering =
+                if self.tracker.last_start.elapsed() < GATHERING { GATHERING_AT_A_START } else { GATHERING };
+            gathering_until = (had_news && !self.tracker.jobs.is_empty()).then(|| Instant::now() + gathering);
             if is_sampling {
                 self.tracker.sample(&now);
             }
@@ -176,7 +182,8 @@ impl Sampler {
             self.send(&Errand::Running { status, live, with_series })?;
         }
         let has_changed = self.checkpoint_has_jobs || !self.tracker.jobs.is_empty();
-        if has_changed && self.for_checkpoints.next_allowed() <= Instant::now() && self.checkpoints.is_due() {
+        let affordable = self.for_checkpoints.next_allowed().min(self.checkpoints.due + BETWEEN_CHECKPOINTS.1);
+        if has_changed && affordable <= Instant::now() && self.checkpoints.is_due() {
             self.save(now)?;
         }
         Ok(())

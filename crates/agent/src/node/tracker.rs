@@ -32,6 +32,8 @@ pub struct Tracker {
     pub events: io::Result<Events>,
     /// On what has ended, until they are taken.
     pub ended: Vec<NodeReport>,
+    /// When the newest step was found.
+    pub last_start: Instant,
     bases: Bases,
     jobs_ever: u64,
     /// What is found in the first look began, or ended, while no agent ran.
@@ -55,6 +57,7 @@ impl Tracker {
             changes: Changes::new()?,
             events: Events::listen(),
             ended: Vec::new(),
+            last_start: Instant::now(),
             bases: Bases::default(),
             jobs_ever: 0,
             is_first_look: true,
@@ -226,6 +229,7 @@ impl Tracker {
                 job.began = starts(&mut listing.daemons()).unwrap_or(began).min(began);
             }
             job.steps.insert(id, Step::new(id, began - job.began, self.is_first_look));
+            self.last_start = Instant::now();
         } else if self.is_first_look {
             self.roster.resume(&self.root, key, job.steps.get_mut(&id)?);
         }
