@@ -4,8 +4,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use minicbor::{Decode, Encode};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
-use sledger_collect::Root;
 use sledger_collect::events::ThreadExit;
+use sledger_collect::{Root, clock};
 use sledger_model::{HardwareUse, Micros, Place, Program, StepId, StepMeasurement, Text};
 
 use super::gauge::Gauge;
@@ -110,7 +110,8 @@ impl Step {
             _ => ONLY_TASK,
         };
         let seat = self.seat(task, pid);
-        if self.tasks[task].leader().is_none() {
+        // The record of the last one's exit may be among the news that is yet to be taken in.
+        if self.tasks[task].leader().and_then(Member::pid).and_then(clock::process_cpu).is_none() {
             (self.tasks[task].leader, self.tasks[task].is_introduced) = (Some(seat.member), false);
             self.gauge.meter.is_closed = false;
         }
@@ -197,30 +198,18 @@ impl Step {
         self.tasks.iter_mut().for_each(|task| task.leader = task.leader.filter(|_| self.id != StepId::Extern));
     }
 
-    /// A leader has Slurm's variables only once it has become the user's program.
-    pub fn introduce(&mut self, root: &Root) {
-        for task in self.tasks.iter_mut().filter(|task| !task.is_introduced) {
-            let Some(leader) = task
-                .leader()
-                .and_then(Member::pid)
-                .map(|pid| root.process(pid))
-                .filter(|leader| leader.stat().is_some_and(|stat| !stat.is_fork))
-            else {
-                continue;
-            };
-            let [rank, of_step, of_job] = leader.variables(["SLURM_PROCID", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS"]);
-            (task.rank, task.is_introduced) = (task.rank.or(rank.and_then(|rank| rank.parse().ok())), true);
+    /// Learns what it can from the variables of its tasks' leaders. Returns whether there were any new ones.
+    pub fn introduce(&mut self, root: &Root) -> bool {
+        let lists: Vec<_> = self.tasks.iter_mut().filter_map(|task| task.introduce(root)).collect();
+        for [of_step, of_job] in &lists {
             // A step inherits the list of its job's first node, whichever node it is on.
-            let gpus = if matches!(self.id, StepId::Numbered(_)) { of_step } else { of_job.or(of_step) };
-            self.gpus.extend(
-                gpus.iter()
-                    .flat_map(|list| list.split(','))
-                    .filter(|number| number.parse::<u8>().is_ok())
-                    .map(str::to_owned),
-            );
+            let list = of_job.as_ref().filter(|_| !matches!(self.id, StepId::Numbered(_))).or(of_step.as_ref());
+            let numbers = list.iter().flat_map(|list| list.split(',')).filter(|number| number.parse::<u8>().is_ok());
+            self.gpus.extend(numbers.map(str::to_owned));
             self.gpus.sort();
             self.gpus.dedup();
         }
+        !lists.is_empty()
     }
 
     /// Returns whether anything may have changed. If nothing has run, no file is read.
@@ -238,7 +227,6 @@ impl Step {
             return false;
         }
         self.samples_since_a_change += 1;
-
         let has_charge = |gauge: &Gauge| gauge.meter.cgroup.memory.is_some();
         let uncharged =
             self.tasks.iter_mut().filter(|task| !has_charge(if has_several { &task.gauge } else { &self.gauge }));

@@ -49,6 +49,16 @@ impl Task {
         self.members.get(&self.leader?).filter(|leader| !leader.is_gone)
     }
 
+    /// Once its leader has become the user's program: learns its rank, and gives Slurm's lists of the GPUs of its step and
+    /// of its job. It does so only once.
+    pub fn introduce(&mut self, root: &Root) -> Option<[Option<String>; 2]> {
+        let leader = root.process(self.leader().filter(|_| !self.is_introduced)?.pid()?);
+        leader.stat().filter(|stat| !stat.is_fork)?;
+        let [rank, gpus @ ..] = leader.variables(["SLURM_PROCID", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS"]);
+        (self.rank, self.is_introduced) = (self.rank.or(rank.and_then(|rank| rank.parse().ok())), true);
+        Some(gpus)
+    }
+
     pub fn tracked(&mut self) -> impl Iterator<Item = &mut Tracked> {
         self.members.values_mut().filter_map(|member| member.tracked.as_deref_mut())
     }

@@ -120,3 +120,33 @@ fn the_nodes_counters_are_a_jobs_own_only_while_it_is_alone() {
     let _together = [start(2), start(3)];
     assert_eq!([end(2), end(3)], [json!([500, "node-wide"]), json!([1000, "node-wide"])]);
 }
+
+#[test]
+fn each_job_gets_the_gpu_that_slurm_gave_it_whether_it_uses_it_or_not() {
+    let site = crate::nvidia::with_gpus(crate::nvidia::TWO_GPUS);
+    site.shell("rm -rf root/proc; cp $(which bash) slurmstepd").success();
+    let served = Served::new(site, "");
+    served.record(1..=2, "RUNNING");
+    let _agent = served.start_agent(&[("LD_LIBRARY_PATH", "."), ("STAND_IN_NVML", "gpus")]);
+    let start = |id: u32, work: &str| {
+        let step = format!("system.slice/slurmstepd.scope/job_{id}/step_batch");
+        // The task ends with its slurmstepd.
+        let task = format!(
+            "echo $$ >root/sys/fs/cgroup/{step}/user/task_0/cgroup.procs; {work}; exec tail --pid $PPID -f /dev/null"
+        );
+        served.site.write(&format!("task{id}"), task);
+        let daemon = format!(
+            "exec -a 'slurmstepd: [{id}.batch]' ./slurmstepd -c 'sleep 0.5; SLURM_JOB_GPUS={} bash task{id}; :'",
+            id - 1
+        );
+        served.start_step(&[&format!("{step}/slurm"), &format!("{step}/user/task_0")], &daemon)
+    };
+    let _jobs = [start(1, "echo process GPU-bbbb $$ 1024 60 >>gpus"), start(2, ":")];
+    let on_gpus = |id| {
+        let gpu = served.job(id)["gpu"].clone();
+        json!([gpu["devices"][0]["name"], gpu["devices"][1], gpu["peak_memory_bytes"]])
+    };
+    eventually(|| on_gpus(1) == json!(["GPU-bbbb", null, 1 << 30]) && on_gpus(2) == json!(["GPU-aaaa", null, 0]));
+    eventually(|| served.ok("top --sort gpu").lines().skip(2).map(|line| line.contains(" 0.60 ")).eq([true, false]));
+    assert!(served.ok("sstat -nP -j 1.batch -o TRESUsageInMax").contains("gres/gpumem=1G"));
+}

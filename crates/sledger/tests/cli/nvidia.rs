@@ -7,9 +7,9 @@ use crate::node::with_hardware;
 use crate::site::{Outcome, Site, project};
 
 /// NVML's first GPU is /dev/nvidia1.
-const TWO_GPUS: &str = "gpu GPU-aaaa 1 81920 90 1000000\ngpu GPU-bbbb 0 81920 60 2000000\n";
+pub const TWO_GPUS: &str = "gpu GPU-aaaa 1 81920 90 1000000\ngpu GPU-bbbb 0 81920 60 2000000\n";
 
-fn with_gpus(state: &str) -> Site {
+pub fn with_gpus(state: &str) -> Site {
     let site = with_hardware(&[]);
     site.write("gpus", state);
     let source = project("lab/stand-in-nvml.c");

@@ -1,21 +1,22 @@
 //! Keeps the node's jobs and steps in line with Slurm's cgroups and with the kernel's news of processes.
 
+mod discovery;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Instant;
 
-use rustix::process::{Pid, test_kill_process};
+use rustix::process::test_kill_process;
 use sledger_collect::Root;
 use sledger_collect::cgroup::Version;
 use sledger_collect::events::{Events, News};
-use sledger_collect::process::from_ticks;
 use sledger_model::{NodeReport, Stage, StepId, Text};
 use sledger_protocol::Moment;
 
 use super::changes::{Changes, Subject};
 use super::job::{Job, Sender};
-use super::layout::{Bases, Folders, JobName, Listing};
+use super::layout::{Bases, Listing};
 use super::roster::{Jobs, Roster, StepKey, step_of};
 use super::step::Step;
 use crate::hardware::{Named, Owners, Setup, TenantId, Watch};
@@ -101,8 +102,7 @@ impl Tracker {
         let news = self.events.as_ref().map(Events::take).unwrap_or_default();
         let mut changed = self.changes.take();
         changed.extend(wanted.into_iter().chain(news.has_gaps.then_some(Subject::Everything)));
-        let mut over = BTreeSet::new();
-        let listings = self.look(changed, &mut over, now);
+        let discovery::Found { listings, over, .. } = self.look(changed, now);
         let mut touched = self.hear(&news, &listings);
         touched.extend(listings.keys());
         let steps = self.jobs.iter().flat_map(|(tenant, job)| job.steps.values().map(|step| (*tenant, step)));
@@ -111,9 +111,9 @@ impl Tracker {
         let ready = wait_for(waited_for.iter().map(|(_, end)| *end), Instant::now());
         touched.extend(waited_for.into_iter().zip(ready).filter(|(_, is_ready)| *is_ready).map(|((key, _), _)| key));
         touched.into_iter().for_each(|key| self.close_if_done(key, now));
-        self.jobs.values_mut().flat_map(|job| job.steps.values_mut()).for_each(|step| step.introduce(&self.root));
         // The hardware comes last, since it may have to be waited for.
         self.begin_hardware(listings.into_keys());
+        self.introduce_tasks();
         for (tenant, step) in over.into_iter().rev() {
             match step {
                 Some(step) => self.end_step((tenant, step), now),
@@ -122,122 +122,6 @@ impl Tracker {
         }
         self.is_first_look = false;
         !news.forks.is_empty() || !news.exits.is_empty()
-    }
-
-    /// Lists the steps that have changed, and adds the jobs and steps whose folders are gone to `over`.
-    fn look(
-        &mut self,
-        mut changed: BTreeSet<Subject>,
-        over: &mut BTreeSet<(TenantId, Option<StepId>)>,
-        now: &Moment,
-    ) -> BTreeMap<StepKey, Listing> {
-        let (mut listings, mut folders) = (BTreeMap::new(), BTreeMap::new());
-        let is_everything = changed.contains(&Subject::Everything);
-        while let Some(subject) = changed.pop_first() {
-            let tenant =
-                |name: &JobName| self.jobs.iter().rev().find(|(_, job)| job.name == *name).map(|(tenant, _)| *tenant);
-            match &subject {
-                Subject::Everything => drop(changed.insert(Subject::Bases)),
-                Subject::Bases => {
-                    self.changes.forget(|folder, subject| {
-                        matches!(subject, Subject::Bases | Subject::Jobs) && !folder.exists()
-                    });
-                    self.bases = Bases::find(&self.root, &mut self.changes);
-                    changed.insert(Subject::Jobs);
-                }
-                Subject::Jobs => {
-                    changed.extend(self.look_for_jobs(is_everything, over, now).into_iter().map(Subject::Job))
-                }
-                Subject::Job(name) => {
-                    let Some((tenant, job)) =
-                        tenant(name).and_then(|tenant| Some((tenant, self.jobs.get_mut(&tenant)?)))
-                    else {
-                        continue;
-                    };
-                    job.folders.watch(&mut self.changes, &subject);
-                    let found = job.folders.steps();
-                    over.extend(job.steps.keys().filter(|id| !found.contains_key(id)).map(|id| (tenant, Some(*id))));
-                    job.lingering.retain(|id| found.contains_key(id));
-                    let is_due =
-                        |id: &&StepId| is_everything || job.steps.get(id).is_none_or(|step| step.daemon.is_none());
-                    changed.extend(found.keys().filter(is_due).map(|id| Subject::Step(name.clone(), *id)));
-                    folders.insert(tenant, found);
-                }
-                Subject::Step(name, id) => {
-                    let Some(tenant) = tenant(name) else { continue };
-                    let found = folders.entry(tenant).or_insert_with(|| self.jobs[&tenant].folders.steps()).get(id);
-                    listings.extend(
-                        found.and_then(|found| {
-                            Some(((tenant, *id), self.list_step((tenant, *id), found, &subject, now)?))
-                        }),
-                    );
-                }
-            }
-        }
-        listings
-    }
-
-    /// Returns those whose folders are new.
-    fn look_for_jobs(
-        &mut self,
-        is_everything: bool,
-        over: &mut BTreeSet<(TenantId, Option<StepId>)>,
-        now: &Moment,
-    ) -> Vec<JobName> {
-        let (mut found, mut changed) = (self.bases.jobs(&mut self.changes), Vec::new());
-        for (tenant, job) in &mut self.jobs {
-            // A requeued job comes back under its old name.
-            let is_same = |folders: &Folders| folders.inodes().iter().any(|inode| job.inodes.contains(inode));
-            match found.get(&job.name).is_some_and(is_same).then(|| found.remove(&job.name)).flatten() {
-                Some(folders) if folders == job.folders && !is_everything => {}
-                Some(folders) => {
-                    job.move_into(folders);
-                    changed.push(job.name.clone());
-                }
-                None => {
-                    job.folders = Folders::default();
-                    over.insert((*tenant, None));
-                }
-            }
-        }
-        for (name, folders) in found {
-            let mut job = Job::new(name.clone(), now.uptime);
-            job.move_into(folders);
-            self.add_job(job);
-            changed.push(name);
-        }
-        changed
-    }
-
-    fn list_step(
-        &mut self,
-        key @ (tenant, id): StepKey,
-        folders: &Folders,
-        subject: &Subject,
-        now: &Moment,
-    ) -> Option<Listing> {
-        let job = self.jobs.get_mut(&tenant).filter(|job| !job.lingering.contains(&id))?;
-        let listing = folders.list(&job.folders, &mut self.changes, subject);
-        if !job.steps.contains_key(&id) {
-            let starts = |pids: &mut dyn Iterator<Item = Pid>| {
-                pids.filter_map(|pid| self.root.process(pid).stat()).map(|stat| from_ticks(stat.started)).min()
-            };
-            let began = starts(&mut listing.processes.iter().map(|(pid, _)| *pid))
-                .filter(|_| self.is_first_look)
-                .unwrap_or(now.uptime);
-            if !job.has_run() && job.steps.is_empty() && self.is_first_look {
-                job.began = starts(&mut listing.daemons()).unwrap_or(began).min(began);
-            }
-            job.steps.insert(id, Step::new(id, began - job.began, self.is_first_look));
-            self.last_start = Instant::now();
-        } else if self.is_first_look {
-            self.roster.resume(&self.root, key, job.steps.get_mut(&id)?);
-        }
-        let step = job.steps.get_mut(&id)?;
-        if step.daemon.is_none() {
-            job.id = job.id.or(self.roster.find_daemon(&self.root, key, step, &listing));
-        }
-        Some(listing)
     }
 
     /// Returns the steps in which something began or ended.
@@ -274,6 +158,16 @@ impl Tracker {
             }
             if !self.hardware.follows(tenant, Some(step)) {
                 self.hardware.begin(tenant, step, 0, 0, &|job| owners(&self.jobs, job));
+            }
+        }
+    }
+
+    fn introduce_tasks(&mut self) {
+        for (tenant, job) in &mut self.jobs {
+            for step in job.steps.values_mut() {
+                if step.introduce(&self.root) {
+                    self.hardware.describe(*tenant, step.id, step.task_count(), &step.gpus);
+                }
             }
         }
     }
