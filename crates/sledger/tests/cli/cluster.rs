@@ -77,7 +77,8 @@ fn under_either_of_slurms_plugins_every_step_comes_out_right() {
     // The other tests expect the second.
     for gather in ["cgroup", "linux"] {
         let site = prepared();
-        Outcome::from(site.program(&site.launcher[..1]).args(["up", gather]).output().unwrap()).success();
+        // Not in the site's folder or with its variables: the lab outlives it.
+        Outcome::from(std::process::Command::new(&site.launcher[0]).args(["up", gather]).output().unwrap()).success();
         println!("{}", lab_shell(&site, "./known-under-slurm").success());
         assert_known_jobs(&site.read("counted"), |name, _| json(&site, name));
         check_steps(&prepared());
