@@ -17,7 +17,7 @@ mod writer;
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 pub use feed::Feed;
@@ -117,8 +117,14 @@ impl Server {
         runtime.shutdown_background();
         // None of these is needed for the ledger to be whole.
         let _ = (std::fs::remove_file(socket), upkeep::save_nodes(self, true));
-        self.readers.close();
-        let _ = self.writer.run(|ledger| ledger.use_write_ahead_log(false));
+        // A query that is under way has the ledger open for a moment longer.
+        let _ = (0..5).any(|_| {
+            self.readers.close();
+            self.writer
+                .run(|ledger| ledger.use_write_ahead_log(false))
+                .inspect_err(|_| std::thread::sleep(Duration::from_millis(50)))
+                .is_ok()
+        });
         Ok(())
     }
 }

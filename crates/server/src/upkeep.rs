@@ -13,7 +13,8 @@ use crate::{Server, lock, now};
 
 pub const COPY_PREFIX: &str = ".sledger-backup-";
 
-const BETWEEN_ROUNDS: Duration = Duration::from_secs(5);
+/// The larger the site, the longer.
+const BETWEEN_ROUNDS: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
 const BETWEEN_PURGES: Duration = Duration::from_secs(3600);
 const LITTLE_ROOM: u64 = 256 << 20;
 
@@ -73,7 +74,7 @@ pub fn keep(server: &Server) {
             let began = Instant::now();
             let _ = (read_directory(server), save_nodes(server, false));
             server.rates.forget_the_quiet();
-            std::thread::sleep(BETWEEN_ROUNDS.max(began.elapsed() * 200));
+            std::thread::sleep((began.elapsed() * 200).clamp(BETWEEN_ROUNDS.0, BETWEEN_ROUNDS.1));
         }
     });
 }

@@ -87,18 +87,22 @@ pub fn serve(mut sampler: Channel, outbox: Outbox, checkpoint: &Path, client: Cl
     });
 }
 
-/// Spools what has ended. None stands for a checkpoint, which thus never gets ahead of the reports that it has let go.
+/// Spools what has ended. None only says that there is a checkpoint, of which the latest will do.
 fn file(desk: &Desk, chores: Receiver<Option<Vec<u8>>>, checkpoint: &Path, bell: &SyncSender<()>) {
-    for chore in chores {
-        if let Some(sealed) = chore {
-            lock(&desk.outbox).add(sealed);
-            let _ = bell.try_send(());
-            continue;
+    let spool = |sealed| {
+        lock(&desk.outbox).add(sealed);
+        let _ = bell.try_send(());
+    };
+    let latest_checkpoint = || lock(&desk.latest).checkpoint.take();
+    for chore in &chores {
+        chore.into_iter().for_each(spool);
+        while let Some(sealed) = latest_checkpoint() {
+            // It must not get ahead of the reports on the jobs that it has let go.
+            chores.try_iter().flatten().for_each(spool);
+            lock(&desk.outbox).flush();
+            // If it fails, the last one stays. The outbox tells of a full disk.
+            let _ = write_whole(checkpoint, &sealed, false);
         }
-        lock(&desk.outbox).flush();
-        let sealed = lock(&desk.latest).checkpoint.take();
-        // If it fails, the last one stays. The outbox tells of a full disk.
-        let _ = sealed.map(|sealed| write_whole(checkpoint, &sealed, false));
     }
 }
 

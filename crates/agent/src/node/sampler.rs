@@ -29,6 +29,9 @@ const GATHERING_AT_A_START: Duration = Duration::from_millis(10);
 
 /// Steps that end in quick succession share a spool file.
 const BETWEEN_PARCELS: Duration = Duration::from_millis(200);
+/// With their series, these stay far below what the server takes at once.
+const REPORTS_A_PARCEL: usize = 64;
+
 const BETWEEN_LIVE_REPORTS: Duration = Duration::from_secs(2);
 /// The more there is to save, the longer.
 const BETWEEN_CHECKPOINTS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(30));
@@ -156,8 +159,11 @@ impl Sampler {
     }
 
     fn hand_over_ended(&mut self, made: &Moment) -> io::Result<()> {
-        let ended = std::mem::take(&mut self.tracker.ended);
-        if ended.is_empty() { Ok(()) } else { self.send(&Errand::Ended(sealed(ended, made))) }
+        while !self.tracker.ended.is_empty() {
+            let some = self.tracker.ended.drain(..self.tracker.ended.len().min(REPORTS_A_PARCEL)).collect();
+            self.send(&Errand::Ended(sealed(some, made)))?;
+        }
+        Ok(())
     }
 
     fn save(&mut self, now: &Moment) -> io::Result<()> {

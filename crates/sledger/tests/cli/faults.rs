@@ -93,7 +93,12 @@ fn killing_the_agent_the_server_or_both_counts_nothing_twice() {
     // No cgroup counts this one's time.
     let work = format!("for _ in {{1..30}}; do {load} cpu 0.05; sleep 0.3; done; times >times; exec sleep 600");
     let _long = now().start_step(&[&format!("{}/step_batch/user/task_0", folder(1))], &work);
-    sleep(Duration::from_secs(3));
+    // The first that is new may have been on its way before the jobs were sampled.
+    for _ in 0..2 {
+        let checkpoint = || std::fs::read(now().site.path("spool/checkpoint")).ok();
+        let before = checkpoint();
+        eventually(|| checkpoint() != before);
+    }
     let is_over = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -153,7 +158,11 @@ fn server_is_away_for(seconds: u64) {
             && spool_files(&served, "draft").is_empty()
     );
     assert!(served.ok("nodes").contains("a spool file could not be read"));
-    assert!(served.site.read("agent.log").lines().count() < 12, "{}", served.site.read("agent.log"));
+    assert!(
+        (1..8).contains(&served.site.read("agent.log").matches("trying again").count()),
+        "{}",
+        served.site.read("agent.log")
+    );
     // It ended while no agent ran.
     served.record([4], "NODE_FAIL");
     assert_eq!(served.job(4)["basis"]["cpu_seconds"], "at least");

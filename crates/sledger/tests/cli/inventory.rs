@@ -144,7 +144,7 @@ fn slurms_record_of_the_same_job_gains_its_gpus() {
 #[test]
 #[ignore = "needs the lab"]
 fn a_real_slurm_on_generated_lines_gives_a_gpu_job_a_node_that_has_one() {
-    let site = crate::lab::in_lab();
+    let (_lab, site) = (crate::lab::whole_lab(), crate::lab::in_lab());
     site.write("nodes.conf", site.ok(&format!("inventory --slurm-conf {}", basil("1.3"))));
     site.write("gres.conf", site.ok(&format!("inventory --gres-conf {}", basil("1.3"))));
     let placed = crate::lab::lab_shell(&site, &project("lab/generated-cluster").display().to_string()).success();
