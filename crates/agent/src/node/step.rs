@@ -112,7 +112,7 @@ impl Step {
         let seat = self.seat(task, pid);
         // The record of the last one's exit may be among the news that is yet to be taken in.
         if self.tasks[task].leader().and_then(Member::pid).and_then(clock::process_cpu).is_none() {
-            (self.tasks[task].leader, self.tasks[task].is_introduced) = (Some(seat.member), false);
+            (self.tasks[task].leader, self.tasks[task].introductions) = (Some(seat.member), 0);
             self.gauge.meter.is_closed = false;
         }
         seat

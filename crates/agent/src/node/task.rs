@@ -13,6 +13,9 @@ use super::gauge::Gauge;
 use super::member::{Effort, Member};
 use crate::measure::{Programs, Reading, Tracked};
 
+/// In the middle of its `exec`, a process has no variables yet. Some never have any.
+const MOST_INTRODUCTIONS: u8 = 5;
+
 /// Members are numbered as they are found, which puts parents before their children.
 pub type MemberId = u64;
 
@@ -37,8 +40,8 @@ pub struct Task {
     /// One of its processes has been seen in the step's cgroups.
     #[n(10)] pub was_listed: bool,
     #[cbor(skip)] surge: Bytes,
-    /// Its leader's variables have been read.
-    #[cbor(skip)] pub is_introduced: bool,
+    /// How often its leader's variables have been read.
+    #[cbor(skip)] pub introductions: u8,
 }
 
 impl Task {
@@ -50,12 +53,13 @@ impl Task {
     }
 
     /// Once its leader has become the user's program: learns its rank, and gives Slurm's lists of the GPUs of its step and
-    /// of its job. It does so only once.
+    /// of its job.
     pub fn introduce(&mut self, root: &Root) -> Option<[Option<String>; 2]> {
-        let leader = root.process(self.leader().filter(|_| !self.is_introduced)?.pid()?);
+        let leader = root.process(self.leader().filter(|_| self.introductions < MOST_INTRODUCTIONS)?.pid()?);
         leader.stat().filter(|stat| !stat.is_fork)?;
         let [rank, gpus @ ..] = leader.variables(["SLURM_PROCID", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS"]);
-        (self.rank, self.is_introduced) = (self.rank.or(rank.and_then(|rank| rank.parse().ok())), true);
+        self.introductions = if rank.is_some() { MOST_INTRODUCTIONS } else { self.introductions + 1 };
+        self.rank = self.rank.or(rank.and_then(|rank| rank.parse().ok()));
         Some(gpus)
     }
 

@@ -115,7 +115,6 @@ impl Tracker {
                 }
             }
             job.steps.insert(id, Step::new(id, began - job.began, self.is_first_look));
-            self.last_start = std::time::Instant::now();
         } else if self.is_first_look {
             self.roster.resume(&self.root, key, job.steps.get_mut(&id)?);
         }
@@ -124,6 +123,9 @@ impl Tracker {
             job.id = job.id.or(self.roster.find_daemon(&self.root, key, step, &listing));
         }
         found.listings.insert(key, listing);
+        if !found.is_thorough {
+            self.last_start = std::time::Instant::now();
+        }
         Some(())
     }
 }

@@ -33,7 +33,7 @@ pub struct Tracker {
     pub events: io::Result<Events>,
     /// On what has ended, until they are taken.
     pub ended: Vec<NodeReport>,
-    /// When the newest step was found.
+    /// When a step's cgroups were last made or joined.
     pub last_start: Instant,
     bases: Bases,
     jobs_ever: u64,
