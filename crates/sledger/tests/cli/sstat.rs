@@ -7,8 +7,8 @@ use crate::site::{Site, eventually};
 fn a_running_job_shows_what_it_uses_now() {
     let site = Site::new();
     let load = site.compile("known-load");
-    site.write("job.sh", format!("#!/bin/bash\nsrun -n 2 bash -c '{load} mem 200 1; {load} mem 50 99000 & while [ ! -e go ]; do sleep 0.1; done; {load} cpu 1; touch done$SLURM_PROCID; wait'"));
-    let job = Daemon(site.start("run -n 2 --mem 1G -J watched job.sh"));
+    site.write("job.sh", format!("#!/bin/bash\nsrun -n 2 bash -c '{load} mem 200 2500; {load} mem 50 99000 & while [ ! -e go ]; do sleep 0.1; done; {load} cpu 1; touch done$SLURM_PROCID; wait'"));
+    let job = Daemon(site.start("run -n 2 -t 5 --mem 1G -J watched job.sh"));
     let megabytes = |field| {
         site.call(&format!("sstat -nP --noconvert -j 1 -o {field}"))
             .out
