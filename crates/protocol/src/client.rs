@@ -13,7 +13,7 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::{Agent, BodyReader};
 
 use crate::unix::Socket;
-use crate::{DEFAULT_PORT, WARNING_HEADER, frame, munge, route};
+use crate::{DEFAULT_PORT, SMALL_BODY, WARNING_HEADER, frame, munge, route};
 
 /// Where Debian and Red Hat keep the certificates that the system trusts.
 const SYSTEM_CERTIFICATES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
@@ -21,9 +21,6 @@ const TIME_TO_CONNECT: Duration = Duration::from_secs(10);
 
 /// Each page of memory that is touched costs a small query time.
 const BUFFER: usize = 32 << 10;
-
-/// The server refuses a body that is too large without reading it, and that answer must not be lost.
-const LARGE_BODY: usize = 256 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -148,7 +145,7 @@ impl Client {
         if let Some(authorization) = &self.authorization {
             request = request.header("authorization", authorization);
         }
-        if body.is_some_and(|body| body.len() > LARGE_BODY) {
+        if body.is_some_and(|body| body.len() > SMALL_BODY) {
             request = request.header("expect", "100-continue");
         }
         let send = || match body {

@@ -15,6 +15,10 @@ pub use shipment::*;
 
 pub const DEFAULT_PORT: u16 = 6821;
 
+/// A refusal is lost if the server hangs up while the client still writes. So the server reads a body of up to this size
+/// before all else, and the client asks before it sends a larger one.
+pub const SMALL_BODY: usize = 32 << 10;
+
 pub mod route {
     pub const SHIPMENTS: &str = "/v1/shipments";
     pub const PAGES: &str = "/v1/ledger/pages";

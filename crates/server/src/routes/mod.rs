@@ -8,6 +8,7 @@ mod shipments;
 
 use std::sync::Arc;
 
+use axum::body::HttpBody;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
@@ -15,11 +16,11 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
 pub use metrics::Counters;
-use sledger_protocol::{Role, WARNING_HEADER, route};
+use sledger_protocol::{Role, SMALL_BODY, WARNING_HEADER, route};
 
 use crate::Server;
 use crate::identity::{Peer, identify};
-use crate::limits::seats_for_a_query;
+use crate::limits::{self, seats_for_a_query};
 use crate::refusal::{Refusal, Result};
 
 type Shared = State<Arc<Server>>;
@@ -54,6 +55,9 @@ async fn admit(
     is_shipment: bool,
     next: Next,
 ) -> Result<Response> {
+    if request.body().size_hint().exact().is_some_and(|size| size <= SMALL_BODY as u64) {
+        *request.body_mut() = limits::read(std::mem::take(request.body_mut()), SMALL_BODY).await?.into();
+    }
     let rate = server.settings.requests_a_second;
     let mut caller = match identify(server, peer, request.headers()).await {
         Ok(caller) => caller,

@@ -208,6 +208,11 @@ fn tokens_expire_can_be_revoked_and_are_not_stored() {
     assert!(ask().is_ok() && served.site.shell(&format!("grep -l {} ledger.db* *.log", &token[8..])).out.is_empty());
     assert_eq!(served.ok("token --revoke --user ada"), "1 token revoked\n");
     assert!(ask().unwrap_err().to_string().contains("revoked"));
+    // The refusal arrives whether or not the request had been sent whole.
+    for size in [10, 20_000, 2_000_000].into_iter().cycle().take(150) {
+        let refusal = open_connection.post_bytes::<bool>(route::QUESTIONS, &vec![0; size]).unwrap_err().to_string();
+        assert!(refusal.contains("revoked"), "{size}: {refusal}");
+    }
 }
 
 #[test]
