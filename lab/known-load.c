@@ -3,7 +3,7 @@
  *   mem MIB MS       touch MIB of private memory, hold it MS milliseconds
  *   shared MIB N MS  N processes all touch the same MIB of shared memory, and hold it MS milliseconds
  *   file MIB PATH    write MIB to PATH with little memory of its own, then wait two seconds
- *   mapped MIB PATH  map a file of MIB that is all holes, read it, and hold it a second
+ *   mapped MIB PATH  map a file of MIB that is all holes, read it, and hold it three seconds
  *   forked MIB N OWN N processes share MIB that was touched before they forked, and each touches OWN MiB more
  *   orphan S         burn S seconds of CPU in a grandchild that nobody in the job waits for
  *   unreaped N S     N children burn S seconds each while their parent ignores SIGCHLD
@@ -56,7 +56,7 @@ int main(int argc, char **argv) {
         volatile char *data = ftruncate(file, size) ? MAP_FAILED : mmap(0, size, PROT_READ, MAP_PRIVATE, file, 0);
         if (data == MAP_FAILED) return 1;
         for (size_t at = 0; at < size; at += 4096) data[at];
-        sleep(1);
+        sleep(3);
     } else if (!strcmp(load, "forked") && argc == 5) {
         hold(atoi(argv[2]), MAP_PRIVATE, 1, 0);
         hold(atoi(argv[4]), MAP_PRIVATE, atoi(argv[3]), 4000);

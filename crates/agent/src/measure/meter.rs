@@ -78,6 +78,7 @@ pub struct Meter {
     #[n(5)] highest_charge: Option<Bytes>,
     #[n(6)] swapped: bool,
     #[n(7)] virtual_size: Option<Bytes>,
+    #[n(8)] highest_cache: Option<Bytes>,
     /// Rates are counted from the first of these, which the second replaces once it is old enough.
     #[cbor(skip)] earlier: [Option<Point>; 2],
     /// Its cgroup was read after its tasks had ended, so that reading stands when the cgroup is gone.
@@ -85,6 +86,9 @@ pub struct Meter {
 }
 
 const RATES_OVER: Micros = Micros(2_000_000);
+
+/// Programs' code, read-ahead and the kernel's own memory, beside page tables.
+const USUAL_CACHE: Bytes = Bytes(16 << 20);
 
 impl Meter {
     pub fn new(cgroup: Cgroup) -> Self {
@@ -128,6 +132,7 @@ impl Meter {
     }
 
     fn observe_charged(&mut self, time: Micros, reading: Reading, charge: Option<Charge>) -> Point {
+        self.highest_cache = self.highest_cache.max(charge.map(|charge| charge.incidental));
         let (needed, between) = match charge {
             Some(charge) => (charge.needed + charge.swapped, self.needed_at_new_peak(charge, &reading)),
             None => (reading.memory.max(reading.largest_process), reading.steady + reading.surge),
@@ -156,15 +161,27 @@ impl Meter {
     fn needed_at_new_peak(&self, charge: Charge, reading: &Reading) -> Bytes {
         let risen = charge.peak.filter(|peak| Some(*peak) > self.highest_charge);
         let Some((peak, io)) = risen.zip(reading.io) else { return Bytes(0) };
+        // A sparse file fills the cache with no traffic to count, and the kernel may since have taken any of it back.
+        if self.cache_beyond(io.storage).0 > 0 {
+            return Bytes(0);
+        }
         let passed_through = io.storage - self.last.io.unwrap_or_default().storage;
         peak - charge.incidental.max(self.last_charge.map(|last| last.incidental).unwrap_or_default() + passed_through)
+    }
+
+    /// The cache that so much traffic does not account for.
+    fn cache_beyond(&self, traffic: Bytes) -> Bytes {
+        let page_tables = Bytes(self.seen.unwrap_or_default().0 / 100);
+        self.highest_cache.unwrap_or_default() - traffic - USUAL_CACHE - page_tables
     }
 
     pub fn usage(&self) -> Usage {
         let counts_peak = self.last_charge.is_some_and(|charge| charge.peak.is_some());
         let ceiling = self.highest_charge.filter(|_| counts_peak && !self.swapped);
-        let needed =
-            self.seen.max(self.inferred.map(|inferred| ceiling.map_or(inferred, |ceiling| inferred.min(ceiling))));
+        // Cache that no read or write call brought in was mapped, and a high-water mark may include all of it.
+        let mapped = self.last.io.map(|io| self.cache_beyond(io.read + io.written)).filter(|mapped| mapped.0 > 0);
+        let inferred = self.inferred.map(|mark| mapped.map_or(mark, |mapped| mark - mapped - USUAL_CACHE));
+        let needed = self.seen.max(inferred.map(|inferred| ceiling.map_or(inferred, |ceiling| inferred.min(ceiling))));
         let is_pinned =
             |needed: Bytes| ceiling.is_some_and(|ceiling| ceiling - needed <= Bytes(needed.0 / 100 * 3 + (8 << 20)));
         let basis = Basis::exact_if(!self.last.counts_may_be_short);
@@ -212,6 +229,29 @@ mod tests {
     #[test]
     fn a_file_written_and_removed_between_readings_was_not_needed() {
         assert_eq!(peak_after(&[[10, 0, 10, 0], [10, 0, 1010, 1000]]), (10, Basis::Sampled));
+    }
+
+    #[test]
+    fn cache_that_came_with_no_traffic_and_was_taken_back_was_not_needed() {
+        assert_eq!(peak_after(&[[50, 200, 250, 0], [50, 533, 650, 0]]), (50, Basis::Sampled));
+    }
+
+    #[test]
+    fn a_high_water_mark_counts_only_beyond_the_files_that_were_mapped() {
+        let peak_with_mark = |cache: u64, written: u64| {
+            let [needed, cache, written, mark] = [50, cache, written, 600].map(|size| Bytes(size * MIB));
+            let io = Some(Io { written, storage: written, ..Io::default() });
+            let current = needed + cache;
+            let charge = Charge { needed, swapped: Bytes(0), incidental: cache, current, peak: Some(current) };
+            let mut meter = Meter::default();
+            meter.observe_charged(
+                Micros(0),
+                Reading { io, high_water: Some(mark), ..Reading::default() },
+                Some(charge),
+            );
+            meter.usage().needed_memory.unwrap().value.0 / MIB
+        };
+        assert_eq!((peak_with_mark(600, 0), peak_with_mark(600, 600)), (50, 600));
     }
 
     #[test]

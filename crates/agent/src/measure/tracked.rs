@@ -12,6 +12,9 @@ use super::Reading;
 /// Growth below this is a program's code being paged in.
 const MAPPED_DATA: Bytes = Bytes(16 << 20);
 
+/// A process that ran for less than this, as on a busy machine, has not shown that it stopped doing something.
+const BARELY: Duration = Duration::from_millis(20);
+
 #[derive(Debug)]
 pub struct Tracked {
     pub pid: Pid,
@@ -73,7 +76,7 @@ impl Tracked {
         let used = cpu.saturating_sub(self.cpu);
         (self.stat, self.cpu) = (stat, cpu);
         self.io = process.io().or(self.io);
-        let peak_memory = self.note_memory(process.memory(), inherited);
+        let peak_memory = self.note_memory(process.memory(), inherited, used);
         Refreshed::Ran(Program {
             name: self.stat.name.clone(),
             processes: is_new_program.into(),
@@ -83,7 +86,7 @@ impl Tracked {
     }
 
     /// Returns the most that it is known to have needed since the sample before.
-    fn note_memory(&mut self, memory: Option<Memory>, inherited: Bytes) -> Option<Bytes> {
+    fn note_memory(&mut self, memory: Option<Memory>, inherited: Bytes, ran: Duration) -> Option<Bytes> {
         let Some(now) = memory else {
             self.portion = Bytes(0);
             self.memory =
@@ -95,7 +98,8 @@ impl Tracked {
         self.portion = (self.portion + now.anonymous - before.anonymous).min(now.needed());
         self.most_mapped = self.most_mapped.max(now.file);
         let (mapped, grown) = (now.file - before.file, now.needed() - before.needed());
-        self.is_mapping = mapped > MAPPED_DATA && mapped > grown;
+        let goes_on_mapping = self.is_mapping && (mapped.0 > 0 || ran < BARELY);
+        self.is_mapping = mapped >= grown && (mapped > MAPPED_DATA || goes_on_mapping);
         if now.highest_resident != before.highest_resident {
             self.overshoot = Some(now.highest_resident - self.most_mapped - now.needed());
         }

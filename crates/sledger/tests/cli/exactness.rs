@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::site::{BINARY, MIB, Site, assert_cpu, assert_memory, assert_near, project, words};
 
 /// Beyond the nine: a mapped file is not needed memory, and pages shared since a fork count once.
-const MORE_JOBS: &str = "mapped-file\t-\t50\t$LOAD mem 50 3000 & $LOAD mapped 600 $SCRATCH/holes; wait\n\
+const MORE_JOBS: &str = "mapped-file\t-\t50\t$LOAD mem 50 4000 & $LOAD mapped 600 $SCRATCH/holes; wait\n\
                          forked\t-\t500\t$LOAD forked 200 3 100\n";
 
 /// The children's user and system time, from the second line that the shell's `times` prints: `0m3.981s 0m0.120s`.
