@@ -10,7 +10,7 @@ use sledger_model::{Item, Job, Parts, Payer, Rejected, Sign, SiteRecord, Timesta
 use crate::packed::{Blobs, PART_TABLES, Packed, unpack, unpack_part};
 use crate::payer::PayerIds;
 use crate::rollup::Changes;
-use crate::{Ledger, Result, key, reports, rows, site};
+use crate::{Ledger, Result, digests, key, reports, rows, site};
 
 /// What became of the jobs that were stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -128,6 +128,7 @@ impl Ledger {
             let mut ingest = Ingest::new(transaction)?;
             batch.jobs.iter().try_for_each(|packed| ingest.store(packed))?;
             ingest.rollup.save(transaction)?;
+            ingest.digests.save(transaction)?;
             Ok(ingest.tally)
         })
     }
@@ -139,6 +140,7 @@ struct Ingest<'a> {
     put_parts: Vec<Statement<'a>>,
     payers: PayerIds,
     rollup: Changes,
+    digests: digests::Changes,
     last_key: i64,
     highest_id: Option<u32>,
     some_lack_ids: bool,
@@ -157,6 +159,7 @@ impl<'a> Ingest<'a> {
             put_parts: PART_TABLES.iter().map(put_part).collect::<rusqlite::Result<_>>()?,
             payers: PayerIds::default(),
             rollup: Changes::default(),
+            digests: digests::Changes::default(),
             last_key: transaction.query_one("SELECT coalesce(max(key), -1) FROM job", [], |row| row.get(0))?,
             highest_id: transaction.query_one("SELECT max(id) FROM job", [], |row| row.get(0))?,
             some_lack_ids: transaction.prepare("SELECT 1 FROM job WHERE id IS NULL")?.exists([])?,
@@ -200,12 +203,19 @@ impl<'a> Ingest<'a> {
             self.transaction.prepare_cached("UPDATE job SET superseded = 1 WHERE key = ?1")?.execute([earlier])?;
         }
         self.write(key, packed, runs.iter().any(|(other, _)| *other > key))?;
-        if self.has_reports && has_moved { reports::link(self.transaction, packed.job.id) } else { Ok(()) }
+        if self.has_reports {
+            if has_moved {
+                self.digests.refresh(reports::link(self.transaction, packed.job.id)?);
+            }
+            self.digests.refresh(reports::are_on(self.transaction, key)?.then_some(key));
+        }
+        Ok(())
     }
 
     /// Makes room for a job's new rows. One that has learnt its submit time moves there.
     fn refile(&mut self, key: i64, job: &Job) -> Result<i64> {
         rows::delete(self.transaction, key)?;
+        self.digests.remove(key);
         if key::of_second(job.filed_at()).contains(&key) { Ok(key) } else { self.free_key(job) }
     }
 
@@ -220,7 +230,7 @@ impl<'a> Ingest<'a> {
         Ok(last.map_or(*keys.start(), |last| last + 1))
     }
 
-    fn write(&mut self, key: i64, Packed { job, payer, blobs }: &Packed, superseded: bool) -> Result<()> {
+    fn write(&mut self, key: i64, Packed { job, payer, digest, blobs }: &Packed, superseded: bool) -> Result<()> {
         let payer_id = self.payers.id(self.transaction, payer)?;
         self.put_job.execute(params![
             key,
@@ -240,6 +250,7 @@ impl<'a> Ingest<'a> {
         for (put, body) in self.put_parts.iter_mut().zip(&blobs[1..]).filter(|(_, body)| !body.is_empty()) {
             put.execute(params![key, body])?;
         }
+        self.digests.put(key, payer_id, digest.as_deref().cloned());
         self.rollup.count(self.transaction, job, payer_id, payer, Sign::Plus)
     }
 }

@@ -59,6 +59,10 @@ pub fn member(member: Member) -> i64 {
     }
 }
 
+pub fn member_from(column: i64) -> Member {
+    if column < 0 { Member::Component(!column as u32) } else { Member::ArrayTask(column as u32) }
+}
+
 /// Two bytes that tell most names apart, so that a search need not unpack the jobs with others. It is stored, and so
 /// must never change.
 pub fn mark(name: &str) -> i64 {

@@ -1,6 +1,9 @@
-//! The stored history: schema, ingest, queries and rollups. Knows nothing of Slurm's dialect or of rendering.
+//! The stored history: schema, ingest, queries, rollups and digests. Knows nothing of rendering.
 
+mod bits;
+mod block;
 mod database;
+mod digests;
 mod ingest;
 mod key;
 mod packed;
@@ -12,6 +15,7 @@ mod reports;
 mod rollup;
 mod rows;
 mod schema;
+mod search;
 mod site;
 mod token;
 mod turn;
@@ -24,6 +28,7 @@ pub use ingest::{Batch, Tally};
 pub use page::Page;
 pub use reports::PackedReport;
 pub use schema::FORMAT_VERSION;
+pub use search::{Receiver, Sender};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -1,7 +1,9 @@
 //! A record in the form in which it is stored: one CBOR value for each table.
 
+use std::sync::Arc;
+
 use minicbor::{Decode, Encode};
-use sledger_model::{Job, Notes, Payer, Record, Resources, Step, StepId, Text, TimeLimit, Timestamp, encode};
+use sledger_model::{Digest, Job, Notes, Payer, Record, Resources, Step, StepId, Text, TimeLimit, Timestamp, encode};
 
 use crate::Result;
 
@@ -15,7 +17,9 @@ pub type Blobs<B> = [B; 6];
 #[derive(Clone, PartialEq)]
 pub struct Packed {
     pub job: Box<Job>,
-    pub payer: Payer,
+    pub payer: Arc<Payer>,
+    /// Without what agents reported.
+    pub digest: Option<Box<Digest>>,
     pub blobs: Blobs<Vec<u8>>,
 }
 
@@ -111,7 +115,6 @@ impl Packed {
     pub fn new(record: Record) -> Self {
         let Record { mut job, notes, mut steps, measurement, series, .. } = record;
         flip_steps(&mut steps, &job);
-
         let blobs = [
             Some(pack_job(&mut job)),
             Some(encode(&notes)),
@@ -120,6 +123,10 @@ impl Packed {
             (!series.is_empty()).then(|| compress(&series)),
             None,
         ];
-        Self { payer: Payer::of(&job, &notes), job: Box::new(job), blobs: blobs.map(Option::unwrap_or_default) }
+        flip_steps(&mut steps, &job);
+        let payer = Arc::new(Payer::of(&job, &notes));
+        let record = Record { job: job.clone(), notes, steps, measurement, ..Record::default() };
+        let digest = crate::digests::of_ended(record, &payer).map(Box::new);
+        Self { payer, digest, job: Box::new(job), blobs: blobs.map(Option::unwrap_or_default) }
     }
 }

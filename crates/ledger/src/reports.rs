@@ -11,7 +11,7 @@ use sledger_model::{Job, JobId, NodeReport, StepId, Timestamp, Visit, encode};
 
 use crate::database::blob;
 use crate::packed::{compress, decompress};
-use crate::{Ledger, Result, rows};
+use crate::{Ledger, Result, digests, rows};
 
 /// A job's reports as one value. Each is followed by its compressed series, or by CBOR's null.
 pub fn column(with_series: bool) -> String {
@@ -56,17 +56,21 @@ fn best_run(visit: &Visit, runs: &[(i64, Job)]) -> Option<i64> {
     runs.iter().filter_map(|(key, run)| Some((visit.misfit(run)?, *key))).min().map(|(_, key)| key)
 }
 
-/// Call it when a run with this id is new, or has changed its key, times or nodes.
-pub fn link(transaction: &Transaction, id: JobId) -> Result<()> {
+/// Call it when a run with this id is new, or has changed its key, times or nodes. Returns the keys of the runs
+/// whose reports may have changed.
+pub fn link(transaction: &Transaction, id: JobId) -> Result<Vec<i64>> {
     let mut statement = transaction.prepare_cached("SELECT body FROM report WHERE job = ?1 GROUP BY visit")?;
-
     let visits: Vec<_> = statement.query_and_then([id.0], visit)?.collect::<Result<_>>()?;
     let runs = if visits.is_empty() { Vec::new() } else { rows::with_id(transaction, id)? };
     for visit in visits {
         let sql = "UPDATE report SET key = ?1 WHERE job = ?2 AND visit = ?3 AND key IS NOT ?1";
         transaction.prepare_cached(sql)?.execute((best_run(&visit, &runs), id.0, visit.token))?;
     }
-    Ok(())
+    Ok(runs.into_iter().map(|(key, _)| key).collect())
+}
+
+pub fn are_on(transaction: &Transaction, key: i64) -> Result<bool> {
+    Ok(transaction.prepare_cached("SELECT 1 FROM report WHERE key = ?1")?.exists([key])?)
 }
 
 /// A report that is ready to store, so that the one thread that writes need not encode it.
@@ -97,7 +101,7 @@ impl Ledger {
             let mut put_series = transaction.prepare_cached(
                 "INSERT INTO report_series VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE SET time = ?2, body = ?3",
             )?;
-            let mut runs = HashMap::new();
+            let (mut runs, mut digests) = (HashMap::new(), digests::Changes::default());
             for PackedReport { report, body, series } in reports {
                 let NodeReport { visit, stage, taken, .. } = report;
                 let runs = match runs.entry(visit.job) {
@@ -105,6 +109,8 @@ impl Ledger {
                     Entry::Vacant(new) => new.insert(rows::with_id(transaction, visit.job)?),
                 };
                 let (step, key) = (step_code(report.step()), best_run(visit, runs));
+                let has_ended = |key: &i64| runs.iter().any(|(own, run)| own == key && run.ended_by().is_some());
+                digests.refresh(key.filter(has_ended));
                 let row = params![visit.job.0, visit.token, step, key, *stage as u8, taken.0 as i64, body];
                 if let Some((id, series)) =
                     put.query_one(row, |row| row.get::<_, i64>(0)).optional()?.zip(series.as_ref())
@@ -112,7 +118,7 @@ impl Ledger {
                     put_series.execute((id, report.taken_at().0, series))?;
                 }
             }
-            Ok(())
+            digests.save(transaction)
         })
     }
 

@@ -189,7 +189,7 @@ impl Ledger {
         })
     }
 
-    /// Sums every job again. Returns how many days there are, and how many of them were wrong.
+    /// Sums and digests every job again. Returns how many days there are, and how many of them were wrong.
     pub fn rebuild_rollups(&mut self) -> Result<(u32, u32)> {
         self.database.write(|transaction| {
             transaction.execute_batch("CREATE TEMP TABLE former AS SELECT * FROM rollup; DELETE FROM rollup")?;
@@ -198,6 +198,7 @@ impl Ledger {
                 changes.count(transaction, &job, id, payer_by_id(transaction, &mut payers, id)?, Sign::Plus)
             })?;
             changes.save(transaction)?;
+            crate::digests::rebuild(transaction)?;
             let counts = transaction.query_one(
                 "SELECT count(new.day), count(*) FILTER (WHERE (new.payers, new.loads) IS NOT (former.payers, former.loads))
                  FROM rollup new FULL JOIN former USING (day)",

@@ -13,7 +13,7 @@ use crate::{Error, Result};
 const APPLICATION_ID: i64 = 0x736c_6467;
 
 /// Step N takes a ledger from format N to N + 1. Released steps never change.
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     "
     CREATE TABLE payer (id INTEGER PRIMARY KEY, name TEXT NOT NULL, uid INTEGER, body BLOB NOT NULL);
     CREATE INDEX payer_by_name ON payer (name, body);
@@ -46,7 +46,14 @@ const MIGRATIONS: [&str; 2] = [
     CREATE TABLE report_series (id INTEGER PRIMARY KEY, time INTEGER NOT NULL, body BLOB NOT NULL);
     CREATE TABLE token (digest BLOB PRIMARY KEY, body BLOB NOT NULL);
 ",
+    "
+    CREATE TABLE digest (first INTEGER PRIMARY KEY, earliest INTEGER NOT NULL, latest INTEGER NOT NULL, body BLOB NOT NULL);
+    CREATE INDEX digest_by_time ON digest (first, earliest, latest);
+",
 ];
+
+/// Digests are worked out anew in a ledger of any format before this.
+const DIGESTS_SINCE: i64 = 3;
 
 pub const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
 
@@ -72,8 +79,12 @@ pub fn ensure(database: &mut Database) -> Result<()> {
         return Ok(());
     }
     database.write(|transaction| {
-        for migration in &MIGRATIONS[version(transaction)? as usize..] {
+        let found = version(transaction)?;
+        for migration in &MIGRATIONS[found as usize..] {
             transaction.execute_batch(migration)?;
+        }
+        if found < DIGESTS_SINCE {
+            crate::digests::rebuild(transaction)?;
         }
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
         Ok(transaction.pragma_update(None, "user_version", FORMAT_VERSION)?)

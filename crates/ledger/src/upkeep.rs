@@ -8,7 +8,7 @@ use crate::database::numbers;
 use crate::packed::unpack;
 use crate::payer::PayerIds;
 use crate::rollup::Changes;
-use crate::{Ledger, Result, key, rows};
+use crate::{Ledger, Result, digests, key, rows};
 
 /// In one transaction, so that ingest never waits long.
 const ROWS_AT_ONCE: usize = 2000;
@@ -44,7 +44,9 @@ impl Ledger {
             let sql = format!("SELECT key FROM job WHERE key < ?2 AND ended < ?1 LIMIT {ROWS_AT_ONCE}");
             let keys = numbers(transaction, &sql, [before.0, *key::of_second(before).start()])?;
             let (mut payers, mut rollup) = (PayerIds::default(), Changes::default());
+            let mut digests = digests::Changes::default();
             for &key in &keys {
+                digests.remove(key);
                 let record = unpack(&rows::load_stored(transaction, key, rows::NOTES)?)?;
                 let payer = Payer::of(&record.job, &record.notes);
                 rollup.count(transaction, &record.job, payers.id(transaction, &payer)?, &payer, Sign::Minus)?;
@@ -55,6 +57,7 @@ impl Ledger {
                 }
             }
             rollup.save(transaction)?;
+            digests.save(transaction)?;
             Ok(!keys.is_empty())
         })
     }

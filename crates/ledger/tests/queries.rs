@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
-use sledger_ledger::Ledger;
+use sledger_ledger::{Ledger, Receiver, Sender};
 use sledger_model::hostlist::Hosts;
 use sledger_model::{
-    Held, Item, Job, JobId, Load, PartOf, Parts, Payer, Progress, Query, Record, Resources, Selector, Sign, State,
-    Step, StepId, Sums, Tenure, Timestamp, User, Window,
+    Digest, Found, Held, Item, Job, JobId, Load, PartOf, Parts, Payer, Progress, Query, Record, Resources, Search,
+    Selector, Sign, State, Step, StepId, Sums, Tenure, Timestamp, User, Window,
 };
 
 const STATES: [State; 6] =
@@ -71,6 +71,38 @@ fn ledger_of(folder: &tempfile::TempDir, records: &[Record]) -> Ledger {
     ledger
 }
 
+/// Half of the jobs have since become like others.
+fn corrected_ledger_of(folder: &tempfile::TempDir, first: &[Record]) -> Ledger {
+    ledger_of(folder, first);
+    let correct = |(record, other): (&Record, &Record)| {
+        let Job { cluster, id, submit, .. } = record.job.clone();
+        Record { job: Job { cluster, id, submit, revision: 1, ..other.job.clone() }, ..Record::default() }
+    };
+    ledger_of(folder, &first.iter().step_by(2).zip(first.iter().rev()).map(correct).collect::<Vec<_>>())
+}
+
+/// As they arrive from a server.
+fn digests(ledger: &mut Ledger, search: Search) -> Vec<Digest> {
+    let (mut sender, mut parcels, mut all) = (Sender::default(), Vec::new(), Vec::new());
+    let send = |found: Found| {
+        if sender.push(found) {
+            sender.write(parcels.push_mut(Vec::new()));
+        }
+        sledger_ledger::Result::Ok(())
+    };
+    ledger.search(&search, &|_| Vec::new(), send).unwrap();
+    sender.write(parcels.push_mut(Vec::new()));
+    let mut receiver = Receiver::default();
+    for parcel in parcels {
+        let keep = |found: Found| {
+            all.push(found.whole().clone());
+            sledger_ledger::Result::Ok(())
+        };
+        receiver.read(&parcel, keep).unwrap();
+    }
+    all
+}
+
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(40))]
 
@@ -94,14 +126,34 @@ proptest! {
     }
 
     #[test]
+    fn digests_are_those_of_the_jobs_as_they_now_stand(first in vec(record(), 40), queries in vec(query(), 12)) {
+        let folder = tempfile::tempdir().unwrap();
+        let mut ledger = corrected_ledger_of(&folder, &first);
+        let (everything, now) = (Query { every_run: true, never_eligible: true, parts: Parts::ALL, ..Query::default() }, Timestamp(1_700_000_500));
+        let digest = |record: Record| {
+            let (payer, now) = (Payer::of(&record.job, &record.notes).into(), record.job.ended_by().unwrap_or(now));
+            sledger_slurm::digest(record, payer, now)
+        };
+        let all: Vec<_> = ledger.jobs(&everything).map(|record| digest(record.unwrap())).collect();
+        let identity = |job: &Digest| (job.filed, job.particulars.id, job.payer.cluster.clone());
+        for (query, newest_first) in queries.into_iter().zip([true, false].into_iter().cycle()) {
+            let is_wanted = |job: &&Digest| {
+                query.wants_payer(&job.payer) && query.meets(job.life()) && query.wants_outcome(job.state, job.is_self_reported)
+                    && query.wants_name(&job.particulars.name) && query.is_on_hosts(&job.particulars.nodes)
+            };
+            let mut expected: Vec<_> = all.iter().filter(is_wanted).cloned().collect();
+            let mut found = digests(&mut ledger, Search { query, newest_first, now });
+            let direction = if newest_first { -1 } else { 1 };
+            prop_assert!(found.is_sorted_by_key(|job| direction * job.filed.0));
+            [&mut found, &mut expected].into_iter().for_each(|jobs| jobs.sort_by_key(identity));
+            prop_assert_eq!(found, expected);
+        }
+    }
+
+    #[test]
     fn rollups_are_the_sums_over_the_jobs_as_they_now_stand(first in vec(record(), 25), ends in vec(vec(time(), 2), 6)) {
         let folder = tempfile::tempdir().unwrap();
-        ledger_of(&folder, &first);
-        let correct = |(record, other): (&Record, &Record)| {
-            let job = Job { cluster: record.job.cluster.clone(), id: record.job.id, submit: record.job.submit, revision: 1, ..other.job.clone() };
-            Record { job, ..Record::default() }
-        };
-        let mut ledger = ledger_of(&folder, &first.iter().step_by(2).zip(first.iter().rev()).map(correct).collect::<Vec<_>>());
+        let mut ledger = corrected_ledger_of(&folder, &first);
         let everything = Query { every_run: true, never_eligible: true, ..Query::default() };
         let jobs: Vec<_> = ledger.jobs(&everything).map(|record| record.unwrap().job).collect();
         for ends in ends {
@@ -149,4 +201,22 @@ fn a_user_with_more_jobs_than_an_index_gives_at_once_gets_them_all() {
     let query = Query { users: vec![User { name: None, uid: Some(1) }], ..Query::default() };
     let mut ledger = ledger_of(&folder, &(1..70_000).map(job).collect::<Vec<_>>());
     assert!(ledger.jobs(&query).map(|record| record.unwrap().job.id.0).eq(1..70_000));
+}
+
+#[test]
+fn jobs_that_arrive_out_of_order_or_are_forgotten_leave_each_digest_once() {
+    let job = |id: u32| {
+        let submit = Some(Timestamp(1_000_000 + i64::from(id)));
+        let progress = Progress { end: submit, ..Progress::default() };
+        Record { job: Job { id: JobId(id), submit, progress, ..Job::default() }, ..Record::default() }
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let mut ledger =
+        ledger_of(&folder, &(0..12_007).rev().map(|index| job(index * 7 % 12_007 + 1)).collect::<Vec<_>>());
+    while ledger.forget_jobs(Timestamp(1_000_700)).unwrap() {}
+    let mut ids = |newest_first| {
+        let found = digests(&mut ledger, Search { query: Query::default(), newest_first, now: Timestamp(0) });
+        found.into_iter().map(|job| job.particulars.id.0)
+    };
+    assert!(ids(false).eq(700..=12_007) && ids(true).eq((700..=12_007).rev()));
 }

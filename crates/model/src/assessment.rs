@@ -16,12 +16,16 @@ pub struct Assessment {
     pub requested_memory: Option<Bytes>,
     pub usage: Usage,
     pub energy: Option<Joules>,
+    /// The CPU time that it could have used, wherever that gives an efficiency.
+    pub cpu_capacity: Option<Micros>,
     pub cpu_efficiency: Option<f64>,
     /// Only where the other nodes were not measured.
     pub first_node_cpu_efficiency: Option<f64>,
     pub memory_efficiency: Option<f64>,
     pub gpu_efficiency: Option<f64>,
     pub time_efficiency: Option<f64>,
+    /// Its figures cover all its nodes, and all its time so far.
+    pub is_whole: bool,
 }
 
 impl Assessment {
@@ -35,11 +39,15 @@ impl Assessment {
         // Slurm reports a step's use only when the step ends, so until the job does the sum is short.
         let is_over = record.measurement.is_some() || job.progress.state.is_none_or(State::is_final);
         let is_whole = is_over && !findings.has(Finding::FirstNodeOnly);
-        let busy = |cpus: Option<u32>| usage.cpu.filter(|_| is_over)?.value.total().share_of(elapsed?.times(cpus?));
-        let cpu_efficiency = match findings.has(Finding::WholeCores) {
-            true => busy(job.required_cpus.or(job.requested.cpus)).map(|share| share.min(1.0)),
-            false => busy(job.cpus()),
+        let cpu = usage.cpu.filter(|_| is_over).map(|cpu| cpu.value.total());
+        let capacity =
+            |cpus: Option<u32>| Some(elapsed?.times(cpus?)).filter(|capacity| capacity.0 > 0 && cpu.is_some());
+        let cpu_capacity = match findings.has(Finding::WholeCores) {
+            true => capacity(job.required_cpus.or(job.requested.cpus)).zip(cpu).map(|(asked, used)| asked.max(used)),
+            false => capacity(job.cpus()),
         };
+        let (cpu_capacity, busy) =
+            (cpu_capacity.filter(|_| is_whole), |capacity: Option<Micros>| cpu?.share_of(capacity?));
         let first_node_cpus = || {
             let script = steps.iter().find(|step| step.id == StepId::Batch)?;
             script.allocated.cpus.or(job.cpus()?.checked_div(job.number_of_nodes()?))
@@ -72,10 +80,15 @@ impl Assessment {
             requested_memory,
             usage,
             energy: job.allocated.energy.or(noted_energy(notes)).or_else(of_steps),
-            cpu_efficiency: cpu_efficiency.filter(|_| is_whole),
-            first_node_cpu_efficiency: findings.has(Finding::FirstNodeOnly).then(|| busy(first_node_cpus())).flatten(),
+            cpu_capacity,
+            cpu_efficiency: busy(cpu_capacity),
+            first_node_cpu_efficiency: findings
+                .has(Finding::FirstNodeOnly)
+                .then(|| busy(capacity(first_node_cpus())))
+                .flatten(),
             memory_efficiency: memory_efficiency().filter(|_| is_whole && !findings.has(Finding::PageCache)),
             time_efficiency: time_efficiency(),
+            is_whole,
         }
     }
 }
@@ -117,6 +130,29 @@ impl Record {
             |step: &Step| Some(Bytes(step.allocated.memory?.bytes().0 / u64::from(step.allocated.nodes?.max(1))));
         let of_job = || Some(Bytes(job.requested_memory()?.0 / u64::from(job.number_of_nodes().unwrap_or(1).max(1))));
         killed.filter_map(of_step).max().or_else(of_job)
+    }
+
+    /// The most memory that any one node can have needed, to judge by the job's `peak` over them all.
+    pub fn fullest_node(&self, peak: Bytes) -> Bytes {
+        let nodes = self.job.number_of_nodes().unwrap_or(1);
+        if let Some(measured) = &self.measurement {
+            let peaks = measured.nodes.iter().filter_map(|node| node.usage.needed_memory).map(|peak| peak.value);
+            let has_all = nodes > 1 && peaks.clone().count() == nodes as usize;
+            return peaks.max().filter(|_| has_all).unwrap_or(peak);
+        }
+        let numbered = || self.steps.iter().filter(|step| matches!(step.id, StepId::Numbered(_)));
+        let share_on_a_node = |step: &Step| {
+            let largest_task = step.statistics.get(&Resource::Memory, Direction::In, Statistic::Max)?;
+            let tasks = step.tasks?.div_ceil(step.node_count.or(step.allocated.nodes)?.max(1));
+            Bytes(largest_task).times(tasks).share_of(step.peak(&Resource::Memory)?)
+        };
+        let Some(share) = numbered().map(|step| share_on_a_node(step).unwrap_or(1.0).min(1.0)).reduce(f64::max) else {
+            return peak;
+        };
+        // Unlike in the job's peak, the script counts on top of its steps: this must not err low.
+        let script = self.steps.iter().find(|step| step.id == StepId::Batch);
+        let script = script.and_then(|step| step.peak(&Resource::Memory)).unwrap_or_default();
+        Bytes((peak.0 as f64 * share) as u64) + script
     }
 
     /// A step's elapsed time and usage: measured, or else as Slurm reported them.

@@ -1,11 +1,11 @@
 //! Two testimonies, one answer: the measurement that agents' reports and Slurm's record come to together.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::{Add, ControlFlow};
 
 use crate::{
-    Basis, Figure, Finding, HardwareUse, Job, Measurement, Micros, NodeReport, Place, Program, Progress, Record,
-    Seconds, Series, Stage, State, Step, StepId, StepMeasurement, StepSeries, Text, Timestamp, Usage, hostlist,
+    Basis, Figure, Finding, HardwareUse, Job, Measurement, Micros, NodeReport, NodeUse, Place, Program, Progress,
+    Record, Seconds, Series, Stage, State, Step, StepId, StepMeasurement, StepSeries, Text, Timestamp, hostlist,
     reported_usage,
 };
 
@@ -109,19 +109,36 @@ fn measure_step(step: &Step, reports: &[NodeReport]) -> Option<StepMeasurement> 
     Some(measured)
 }
 
-fn series_of(reports: &[NodeReport], origin: Timestamp) -> Series {
-    let shifted = reports.iter().map(|report| (report.visit.began.since(origin).micros(), &report.series));
+fn series_of<'a>(reports: impl Iterator<Item = &'a NodeReport>, origin: Timestamp) -> Series {
+    let shifted = reports.map(|report| (report.visit.began.since(origin).micros(), &report.series));
     Series::sum(&shifted.filter(|(_, series)| !series.points().is_empty()).collect::<Vec<_>>())
 }
 
-/// The sum of each node's highest figures. A job visits a node again if nothing held its cgroup between two steps.
-fn peaks_of(reports: &[NodeReport]) -> Usage {
-    let mut nodes = BTreeMap::<&Text, Usage>::new();
-    for report in reports {
-        let usage = report.measured.usage;
-        nodes.entry(&report.visit.node).and_modify(|peaks| *peaks = peaks.covering(&usage)).or_insert(usage);
-    }
-    nodes.into_values().reduce(Add::add).unwrap_or_default()
+/// A job visits a node again if nothing held its cgroup between two steps.
+fn by_node(reports: &[NodeReport], origin: Timestamp) -> Vec<NodeUse> {
+    let mut nodes = BTreeMap::<&Text, Vec<&NodeReport>>::new();
+    reports.iter().for_each(|report| nodes.entry(&report.visit.node).or_default().push(report));
+    let node = |(name, reports): (&Text, Vec<&NodeReport>)| {
+        let (visits, steps) = reports.split_at(reports.partition_point(|report| report.is_whole_job));
+        let usages = |reports: &[&NodeReport]| reports.iter().map(|report| report.measured.usage).collect::<Vec<_>>();
+        let peaks = usages(&reports).into_iter().reduce(|peaks, usage| peaks.covering(&usage)).unwrap_or_default();
+        NodeUse {
+            name: name.clone(),
+            usage: usages(steps).into_iter().reduce(Add::add).unwrap_or_default().with_peaks_of(&peaks),
+            hardware: visits
+                .iter()
+                .fold(None::<HardwareUse>, |earlier, visit| {
+                    let used = visit.measured.hardware.clone();
+                    Some(match earlier {
+                        Some(earlier) => used.after(&earlier),
+                        None => used,
+                    })
+                })
+                .unwrap_or_default(),
+            series: series_of(visits.iter().copied(), origin),
+        }
+    };
+    nodes.into_iter().map(node).collect()
 }
 
 /// Slurm's times stand, but they are whole seconds, and must not make a short job look more than fully busy.
@@ -154,7 +171,7 @@ impl Record {
                 measured.push(step);
                 unrecorded.extend(assumed.filter(|_| is_running && of_one[0].stage == Stage::Running));
             }
-            series.push(StepSeries { step: of_one[0].step(), series: series_of(of_one, origin) });
+            series.push(StepSeries { step: of_one[0].step(), series: series_of(of_one.iter(), origin) });
         }
         if measured.is_empty() {
             return;
@@ -163,20 +180,15 @@ impl Record {
         self.steps.sort_by_key(Step::key);
         series.retain(|each| !each.series.points().is_empty());
         self.series = series;
-        self.measurement = Some(Box::new(self.measure_job(measured, &reports)));
+        self.measurement = Some(Box::new(self.measure_job(measured, &reports, by_node(&reports, origin))));
     }
 
-    fn measure_job(&mut self, steps: Vec<StepMeasurement>, reports: &[NodeReport]) -> Measurement {
+    fn measure_job(&mut self, steps: Vec<StepMeasurement>, reports: &[NodeReport], nodes: Vec<NodeUse>) -> Measurement {
         let is_measured = |step: &&Step| steps.binary_search_by_key(&step.id, |measured| measured.id).is_ok();
         let others: Vec<_> = self.steps.iter().filter(|step| !is_measured(step)).cloned().collect();
         let by_slurm = reported_usage(&others);
-        let peaks = peaks_of(reports).covering(&by_slurm);
-        let mut usage = Usage {
-            needed_memory: peaks.needed_memory,
-            charged_memory: peaks.charged_memory,
-            virtual_size: peaks.virtual_size,
-            ..steps.iter().map(|step| step.usage).fold(by_slurm, Add::add)
-        };
+        let peaks = nodes.iter().map(|node| node.usage).reduce(Add::add).unwrap_or_default().covering(&by_slurm);
+        let mut usage = steps.iter().map(|step| step.usage).fold(by_slurm, Add::add).with_peaks_of(&peaks);
         let weakest = steps
             .iter()
             .filter_map(|step| step.usage.cpu)
@@ -191,7 +203,6 @@ impl Record {
         }
         if others.is_empty() {
             use Finding::*;
-            let nodes: HashSet<_> = reports.iter().map(|report| &report.visit.node).collect();
             let has_all_nodes = Some(nodes.len() as u32) >= self.job.number_of_nodes();
             self.findings.remove(&[TaskCpu, LostCpu, ImpossibleCpu, UnrecordedCpu, PageCache]);
             self.findings.remove(if has_all_nodes { &[FirstNodeOnly] } else { &[] });
@@ -207,6 +218,7 @@ impl Record {
             usage,
             steps,
             taken,
+            nodes,
         }
     }
 }

@@ -143,11 +143,7 @@ impl Job {
 
     /// Its number among an array's tasks or a heterogeneous job's components.
     pub fn member(&self) -> Option<Member> {
-        match self.part_of {
-            Some(PartOf::Array { task, .. }) => Some(Member::ArrayTask(task)),
-            Some(PartOf::Heterogeneous { offset, .. }) => Some(Member::Component(offset)),
-            _ => None,
-        }
+        self.part_of.as_ref()?.member()
     }
 
     /// Elapsed time by allocated CPUs, once it has finished.
@@ -172,10 +168,7 @@ impl Job {
 
     /// The array or heterogeneous job that this belongs to.
     pub fn parent(&self) -> Option<JobId> {
-        self.part_of.as_ref().map(|part| match *part {
-            PartOf::Array { array, .. } | PartOf::UnstartedTasks { array, .. } => array,
-            PartOf::Heterogeneous { leader, .. } => leader,
-        })
+        self.part_of.as_ref().map(PartOf::parent)
     }
 
     /// Jobs are listed in this order.
@@ -303,7 +296,7 @@ impl Suspension {
 }
 
 /// The discriminants are stored too, in the ledger's `state` column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(index_only)]
 #[rustfmt::skip]
 pub enum State {
@@ -325,6 +318,28 @@ pub enum State {
 }
 
 impl State {
+    /// In the order of their discriminants.
+    pub const ALL: [Self; 15] = {
+        use State::*;
+        [
+            Pending,
+            Running,
+            Suspended,
+            Completed,
+            Cancelled,
+            Failed,
+            Timeout,
+            NodeFail,
+            Preempted,
+            BootFail,
+            Deadline,
+            OutOfMemory,
+            Requeued,
+            Resizing,
+            Revoked,
+        ]
+    };
+
     pub fn is_final(self) -> bool {
         !matches!(self, Self::Pending | Self::Running | Self::Suspended)
     }
@@ -436,6 +451,23 @@ pub enum PartOf {
         #[n(1)]
         offset: u32,
     },
+}
+
+impl PartOf {
+    pub fn parent(&self) -> JobId {
+        let (Self::Array { array: id, .. }
+        | Self::UnstartedTasks { array: id, .. }
+        | Self::Heterogeneous { leader: id, .. }) = self;
+        *id
+    }
+
+    pub fn member(&self) -> Option<Member> {
+        match *self {
+            Self::Array { task, .. } => Some(Member::ArrayTask(task)),
+            Self::Heterogeneous { offset, .. } => Some(Member::Component(offset)),
+            Self::UnstartedTasks { .. } => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]

@@ -3,10 +3,13 @@
 //! The `#[n(..)]` numbers are the stored format of ledgers and spool files: never change or reuse one. A new field
 //! must be an `Option` or carry `#[cbor(default)]`, so that older records keep decoding.
 
+mod advice;
 mod agent;
 mod assessment;
+mod breakdown;
 mod combine;
 mod device;
+mod digest;
 mod finding;
 mod hardware_use;
 pub mod hostlist;
@@ -15,6 +18,7 @@ mod job;
 mod measurement;
 mod merge;
 mod notes;
+mod prices;
 mod query;
 mod scope;
 mod selection;
@@ -26,15 +30,19 @@ mod text;
 mod units;
 mod usage;
 
+pub use advice::*;
 pub use agent::*;
 pub use assessment::*;
+pub use breakdown::*;
 pub use device::*;
+pub use digest::*;
 pub use finding::*;
 pub use hardware_use::*;
 pub use inventory::*;
 pub use job::*;
 pub use measurement::*;
 pub use notes::*;
+pub use prices::*;
 pub use query::*;
 pub use scope::*;
 pub use selection::*;

@@ -7,8 +7,8 @@ use std::ops::Add;
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Bytes, CpuTime, Direction, HardwareUse, Micros, Note, NoteValue, Record, Resource, Spread, Statistic, Step, StepId,
-    Text, Timestamp,
+    Bytes, CpuTime, Direction, HardwareUse, Micros, Note, NoteValue, Record, Resource, Series, Spread, Statistic, Step,
+    StepId, Text, Timestamp,
 };
 
 /// What a figure rests on, from the firmest down.
@@ -36,6 +36,10 @@ pub enum Basis {
 }
 
 impl Basis {
+    /// In the order of their discriminants.
+    pub const ALL: [Self; 6] =
+        [Self::Exact, Self::Sampled, Self::Reported, Self::Repaired, Self::AtLeast, Self::NodeWide];
+
     pub fn exact_if(exact: bool) -> Self {
         if exact { Self::Exact } else { Self::Sampled }
     }
@@ -158,6 +162,12 @@ impl Usage {
             }
         }
         self
+    }
+
+    #[must_use]
+    pub fn with_peaks_of(self, other: &Self) -> Self {
+        let Self { needed_memory, charged_memory, virtual_size, .. } = *other;
+        Self { needed_memory, charged_memory, virtual_size, ..self }
     }
 
     /// With no figure on a firmer basis than this.
@@ -327,6 +337,19 @@ pub struct Measurement {
     /// While it runs, the time of the oldest reading that went into it.
     #[n(5)]
     pub taken: Option<Timestamp>,
+    /// By name. Only agents tell nodes apart.
+    #[cbor(skip)]
+    pub nodes: Vec<NodeUse>,
+}
+
+/// What a job used on one of its nodes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeUse {
+    pub name: Text,
+    pub usage: Usage,
+    pub hardware: HardwareUse,
+    /// Its times are those of the job's series.
+    pub series: Series,
 }
 
 impl Measurement {

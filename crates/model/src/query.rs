@@ -38,6 +38,15 @@ impl Window {
         Self { start, end: self.end.min(other.end).max(start) }
     }
 
+    /// The part of `total` that falls in `part`, if it came evenly over this window. The parts add up to the total.
+    pub fn share(self, total: u64, part: Self) -> u64 {
+        let by = |time: Timestamp| {
+            let so_far = Self { start: self.start, end: time }.within(self).length();
+            (u128::from(total) * u128::from(so_far.0) / u128::from(self.length().0.max(1))) as u64
+        };
+        if total == 0 { 0 } else { by(part.end) - by(part.start) }
+    }
+
     /// The periods that it touches, of those that follow each other from `origin` on.
     pub fn periods(self, origin: Timestamp, length: Seconds) -> impl Iterator<Item = Self> {
         let first = self.start.0 - (self.start.0 - origin.0).rem_euclid(length.0 as i64);
@@ -142,6 +151,32 @@ pub fn folded(name: &str) -> impl Iterator<Item = char> {
 
 pub fn is_named(wanted: &[Text], name: &str) -> bool {
     any_or_empty(wanted, |wanted| &**wanted == name || folded(wanted).eq(folded(name)))
+}
+
+/// `*` stands for any text.
+fn fits(pattern: &str, name: &str) -> bool {
+    let (pattern, name): (String, String) = (folded(pattern).collect(), folded(name).collect());
+    let Some((most, last)) = pattern.rsplit_once('*') else { return pattern == name };
+    let mut pieces = most.split('*');
+    let rest = pieces.next().and_then(|first| name.strip_prefix(first));
+    let rest = rest.and_then(|rest| pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1)));
+    rest.is_some_and(|rest| rest.ends_with(last))
+}
+
+/// A search of digests goes by these three, [`Query::wants_payer`] and [`Query::is_on_hosts`] alone. It finds every run.
+impl Query {
+    /// Whether any of the time from a job's submission to its end is in the window.
+    pub fn meets(&self, life: RangeInclusive<Timestamp>) -> bool {
+        *life.start() < self.window.end && *life.end() >= self.window.start
+    }
+
+    pub fn wants_outcome(&self, state: Option<State>, is_self_reported: bool) -> bool {
+        is_among(&self.states, state) && self.self_reported.is_none_or(|wanted| wanted == is_self_reported)
+    }
+
+    pub fn wants_name(&self, name: &str) -> bool {
+        any_or_empty(&self.names, |pattern| fits(pattern, name))
+    }
 }
 
 impl Query {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use minicbor::{Decode, Encode};
 
-use crate::{Job, Note, Notes, PartOf, Resources, Seconds, Suspended, Text, Timestamp, Window};
+use crate::{Job, Note, Notes, PartOf, Resources, Seconds, Suspended, Suspension, Text, Timestamp, Window};
 
 /// Everything by which a job's time is charged or summed. Many jobs share one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
@@ -122,6 +122,36 @@ impl Held {
     }
 }
 
+/// When a job was suspended.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[rustfmt::skip]
+pub enum Pauses {
+    #[default]
+    #[n(0)] None,
+    /// A listing says for how long, but not when.
+    #[n(1)] Spread(#[n(0)] Seconds),
+    #[n(2)] During(#[n(0)] Vec<Window>),
+}
+
+impl Pauses {
+    pub fn of(job: &Job) -> Self {
+        match (job.progress.suspended, &job.suspensions[..]) {
+            (None | Some(Suspended::For(Seconds(0))), []) | (None, _) => Self::None,
+            (Some(Suspended::For(total)), []) if job.source.is_listing() => Self::Spread(total),
+            (Some(_), suspensions) => Self::During(suspensions.iter().map(Suspension::window).collect()),
+        }
+    }
+
+    pub fn within(&self, running: Window, window: Window) -> Seconds {
+        let part = window.within(running);
+        match self {
+            Self::None => Seconds(0),
+            Self::Spread(total) => Seconds(running.share(running.length().min(*total).0, part)),
+            Self::During(pauses) => pauses.iter().map(|pause| pause.within(part).length()).sum(),
+        }
+    }
+}
+
 /// What a job asked of its cluster from when it became eligible until it ended.
 #[derive(Clone, Copy)]
 pub struct Tenure<'a> {
@@ -147,25 +177,8 @@ impl<'a> Tenure<'a> {
         self.running
     }
 
-    /// The part of `total` that falls in `window`, if it came evenly over the run. The parts add up to the total.
-    fn share(self, total: u64, window: Window) -> u64 {
-        let by = |time: Timestamp| {
-            let run = Window { start: self.running.start, end: time }.within(self.running).length();
-            (u128::from(total) * u128::from(run.0) / u128::from(self.running.length().0.max(1))) as u64
-        };
-        if total == 0 { 0 } else { by(window.end) - by(window.start) }
-    }
-
     pub fn suspended(self, window: Window) -> Seconds {
-        let part = window.within(self.running);
-        match (self.job.progress.suspended, &self.job.suspensions[..]) {
-            (None, _) => Seconds(0),
-            // A listing says for how long, but not when.
-            (Some(Suspended::For(total)), []) if self.job.source.is_listing() => {
-                Seconds(self.share(total.min(self.running.length()).0, part))
-            }
-            (Some(_), suspensions) => suspensions.iter().map(|each| each.window().within(part).length()).sum(),
-        }
+        Pauses::of(self.job).within(self.running, window)
     }
 
     /// A suspended job gives up its CPUs, and keeps the rest.
@@ -177,7 +190,7 @@ impl<'a> Tenure<'a> {
         let mut held = Held::of(allocated, part.length());
         let given_up = self.suspended(part).0.wrapping_mul(allocated.cpus.unwrap_or(0).into());
         held.add_one(Held::CPU, given_up.wrapping_neg());
-        held.add_one(Held::ENERGY, self.share(allocated.energy.unwrap_or_default().0, part));
+        held.add_one(Held::ENERGY, self.running.share(allocated.energy.unwrap_or_default().0, part));
         held
     }
 

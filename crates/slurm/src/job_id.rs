@@ -50,8 +50,12 @@ pub fn parse_selector(text: &str) -> Result<Selector, Invalid> {
 
 /// `12`, `12_3`, `12_[4-9%2]` or `30+1`.
 pub fn write(out: &mut String, job: &Job, task_list_room: Option<usize>) {
-    write_number(out, job.parent().unwrap_or(job.id).0);
-    match &job.part_of {
+    write_parts(out, job.id, job.part_of.as_ref(), task_list_room);
+}
+
+pub fn write_parts(out: &mut String, id: JobId, part_of: Option<&PartOf>, task_list_room: Option<usize>) {
+    write_number(out, part_of.map_or(id, PartOf::parent).0);
+    match part_of {
         None => {}
         Some(PartOf::Array { task, .. }) => {
             out.push('_');

@@ -6,7 +6,6 @@ pub mod cgroup;
 pub mod codes;
 pub mod directives;
 pub mod duration;
-
 pub mod job_id;
 pub mod lists;
 pub mod moment;
@@ -16,11 +15,13 @@ pub mod size;
 pub mod state;
 pub mod tres;
 pub mod version;
+mod view;
 
 use std::borrow::Cow;
 
 pub use repair::{counted_until, repair, runaway_end};
 use sledger_model::digits;
+pub use view::{View, digest, digest_of_prepared, prepare};
 
 /// Text that does not say what it should.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -16,6 +16,11 @@ pub fn split(list: &str) -> Vec<Text> {
     list.split(',').filter(|item| !item.is_empty()).map(|item| item.replace(['"', '\''], "`").into()).collect()
 }
 
+/// Of an option that may be repeated.
+pub fn split_all(lists: &[String]) -> Vec<Text> {
+    lists.iter().flat_map(|list| split(list)).collect()
+}
+
 /// `4`, `2-8` or `1k-2k`. None for 0 or `*`, which set no condition.
 pub fn parse_range(text: &str) -> Result<Option<RangeInclusive<u32>>, Invalid> {
     if text == "*" {

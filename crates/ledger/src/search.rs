@@ -1,0 +1,179 @@
+//! Going through the digests that a query matches: the stored ones, and those of jobs that have not ended.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use minicbor::Decoder;
+use rusqlite::Transaction;
+use sledger_model::{Found, Job, NodeReport, Payer, Query, Search, Timestamp, encode};
+
+use crate::block::{self, Block, Filed, Payers};
+use crate::database::numbers;
+use crate::packed::unpack;
+use crate::{Error, Ledger, Result, digests, key, payer, rows};
+
+/// Read in one transaction. No lock is held while they are gone through.
+const BLOCKS_AT_ONCE: usize = 16;
+
+const ROWS_A_PARCEL: usize = 2048;
+
+struct Scan<'a>(&'a Search);
+
+impl Scan<'_> {
+    /// Rises as the search goes on.
+    fn place(&self, key: i64) -> i64 {
+        if self.0.newest_first { -key } else { key }
+    }
+
+    fn payers(&self, transaction: &Transaction) -> Result<Payers> {
+        let mut payers = Payers::new();
+        for (id, payer) in payer::select(transaction, "true ORDER BY id", [])? {
+            payers.resize(id as usize, None);
+            payers.push(self.0.query.wants_payer(&payer).then(|| Arc::new(payer)));
+        }
+        Ok(payers)
+    }
+
+    /// The next one last.
+    fn open_jobs(
+        &self,
+        transaction: &Transaction,
+        payers: &Payers,
+        live: &dyn Fn(&Job) -> Vec<NodeReport>,
+    ) -> Result<Vec<Filed>> {
+        let sql = "SELECT key, payer FROM job INDEXED BY job_by_span WHERE span = ?1 AND ended IS NULL";
+        let (mut statement, mut open, query) = (transaction.prepare_cached(sql)?, Vec::new(), &self.0.query);
+        for row in statement.query_map([key::OPEN_SPAN], |row| Ok((row.get(0)?, row.get(1)?)))? {
+            let (key, payer): (i64, i64) = row?;
+            let Some(Some(known)) = payers.get(payer as usize) else { continue };
+            let mut record = unpack(&rows::load(transaction, key, digests::PARTS)?)?;
+            record.reports.extend(live(&record.job));
+            let digest = sledger_slurm::digest(record, Arc::clone(known), self.0.now);
+            if query.meets(digest.life())
+                && query.wants_outcome(digest.state, digest.is_self_reported)
+                && query.wants_name(&digest.particulars.name)
+                && query.is_on_hosts(&digest.particulars.nodes)
+            {
+                open.push(Filed { key, payer, digest });
+            }
+        }
+        open.sort_by_key(|filed| -self.place(filed.key));
+        Ok(open)
+    }
+
+    /// Fills `bytes` with those that come after the block `done`. Returns where each ends, and its first key.
+    fn next_blocks(&self, transaction: &Transaction, done: i64, bytes: &mut Vec<u8>) -> Result<Vec<(usize, i64)>> {
+        let (beyond, order) = if self.0.newest_first { ("<", "DESC") } else { (">", "ASC") };
+        let sql = format!(
+            "SELECT first FROM digest INDEXED BY digest_by_time WHERE first {beyond} ?1 AND latest >= ?2 AND earliest < ?3
+             ORDER BY first {order} LIMIT {BLOCKS_AT_ONCE}"
+        );
+        let firsts = numbers(transaction, &sql, [done, self.0.query.window.start.0, self.0.query.window.end.0])?;
+        let mut select = transaction.prepare_cached("SELECT body FROM digest WHERE first = ?1")?;
+        bytes.clear();
+        let mut read = |first: i64| {
+            let mut rows = select.query([first])?;
+            bytes.extend_from_slice(crate::database::blob(
+                rows.next()?.ok_or(rusqlite::Error::QueryReturnedNoRows)?,
+                0,
+            )?);
+            Ok((bytes.len(), first))
+        };
+        firsts.into_iter().map(&mut read).collect()
+    }
+}
+
+impl Ledger {
+    /// `live` gives the latest reports on a running job.
+    pub fn search<E: From<Error>>(
+        &mut self,
+        search: &Search,
+        live: &dyn Fn(&Job) -> Vec<NodeReport>,
+        mut each: impl FnMut(Found) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let scan = Scan(search);
+        let (payers, mut open) = self.database.read(|transaction| {
+            let payers = scan.payers(transaction)?;
+            scan.open_jobs(transaction, &payers, live).map(|open| (payers, open))
+        })?;
+        let (mut done, mut place, mut bytes) = (scan.place(-i64::MAX), i64::MIN, Vec::new());
+        let mut is_finished = payers.iter().all(Option::is_none);
+        while !is_finished {
+            let blocks = self.database.read(|transaction| scan.next_blocks(transaction, done, &mut bytes))?;
+            let mut start = 0;
+            is_finished = blocks.len() < BLOCKS_AT_ONCE;
+            for (end, first) in blocks {
+                Block::read(&bytes[start..end])?.search(
+                    &search.query,
+                    &payers,
+                    search.newest_first,
+                    |key, found| {
+                        while let Some(mut filed) = open.pop_if(|filed| scan.place(filed.key) <= scan.place(key)) {
+                            place = scan.place(filed.key);
+                            each(Found { digest: &mut filed.digest, unpack: &|_| {} })?;
+                        }
+                        // A job that ends meanwhile, or a block that is split, would come twice.
+                        if scan.place(key) > place {
+                            place = scan.place(key);
+                            each(found)?;
+                        }
+                        std::result::Result::<(), E>::Ok(())
+                    },
+                )?;
+                (start, done) = (end, first);
+            }
+        }
+        open.iter_mut().rev().try_for_each(|filed| each(Found { digest: &mut filed.digest, unpack: &|_| {} }))
+    }
+}
+
+/// Packs digests for sending. Each parcel brings the payers that are new, numbered so as to tell nothing of others.
+#[derive(Default)]
+pub struct Sender {
+    numbers: HashMap<Arc<Payer>, i64>,
+    last: Option<(Arc<Payer>, i64)>,
+    new: Vec<Payer>,
+    rows: Vec<Filed>,
+}
+
+impl Sender {
+    /// Returns whether a parcel is full.
+    pub fn push(&mut self, found: Found) -> bool {
+        let digest = found.whole().clone();
+        let again = self.last.as_ref().filter(|(last, _)| Arc::ptr_eq(last, &digest.payer)).map(|(_, number)| *number);
+        let payer = again.or_else(|| self.numbers.get(&digest.payer).copied()).unwrap_or_else(|| {
+            self.new.push(Payer::clone(&digest.payer));
+            let number = self.numbers.len() as i64;
+            *self.numbers.entry(Arc::clone(&digest.payer)).or_insert(number)
+        });
+        self.last = Some((Arc::clone(&digest.payer), payer));
+        self.rows.push(Filed { key: 0, payer, digest });
+        self.rows.len() == ROWS_A_PARCEL
+    }
+
+    pub fn write(&mut self, out: &mut Vec<u8>) {
+        out.extend(encode(&std::mem::take(&mut self.new)));
+        out.extend(block::pack(&self.rows));
+        self.rows.clear();
+    }
+}
+
+/// Unpacks what one [`Sender`] wrote.
+#[derive(Default)]
+pub struct Receiver(Payers);
+
+impl Receiver {
+    pub fn read<E: From<Error>>(
+        &mut self,
+        parcel: &[u8],
+        mut each: impl FnMut(Found) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let mut decoder = Decoder::new(parcel);
+        self.0.extend(
+            decoder.decode::<Vec<Payer>>().map_err(Error::from)?.into_iter().map(|payer| Some(Arc::new(payer))),
+        );
+        let window = sledger_model::Window { start: Timestamp(i64::MIN), end: Timestamp(i64::MAX) };
+        let all = Query { window, ..Query::default() };
+        Block::read(&parcel[decoder.position()..])?.search(&all, &self.0, false, |_, found| each(found))
+    }
+}
