@@ -2,15 +2,17 @@
 
 use std::ops::AddAssign;
 
+use foldhash::HashMap;
 use minicbor::bytes::{ByteSlice, ByteVec};
 use minicbor::{Decode, Encode};
-use rusqlite::{Statement, Transaction, params};
-use sledger_model::{Item, Job, Parts, Payer, Rejected, Sign, SiteRecord, Timestamp, encode};
+use sledger_model::{Item, Job, JobId, Parts, Payer, Rejected, Sign, SiteRecord, Timestamp, encode};
 
 use crate::packed::{Blobs, PART_TABLES, Packed, unpack, unpack_part};
 use crate::payer::PayerIds;
 use crate::rollup::Changes;
-use crate::{Ledger, Result, digests, key, reports, rows, site};
+use crate::rows::Run;
+use crate::sql::{Transaction, values};
+use crate::{Error, Ledger, Result, digests, key, reports, rows, site};
 
 /// What became of the jobs that were stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -126,7 +128,11 @@ impl Ledger {
             batch.site.iter().try_for_each(|record| site::store(transaction, record))?;
             batch.rejected.iter().try_for_each(|row| site::store_rejected(transaction, row))?;
             let mut ingest = Ingest::new(transaction)?;
-            batch.jobs.iter().try_for_each(|packed| ingest.store(packed))?;
+            for jobs in batch.jobs.chunks(JOBS_AT_ONCE) {
+                ingest.look_ahead(jobs)?;
+                jobs.iter().try_for_each(|packed| ingest.store(packed))?;
+            }
+            ingest.link_reports()?;
             ingest.rollup.save(transaction)?;
             ingest.digests.save(transaction)?;
             Ok(ingest.tally)
@@ -134,56 +140,121 @@ impl Ledger {
     }
 }
 
+const JOBS_AT_ONCE: usize = 1024;
+
+/// What storing some jobs is likely to ask, read in a few queries and not in a few for each. Whatever has been changed
+/// since is taken out.
+#[derive(Default)]
+struct Ahead {
+    runs: HashMap<JobId, Vec<Run>>,
+    records: HashMap<i64, Blobs<Vec<u8>>>,
+    /// By second, for those before the last job's.
+    free_keys: HashMap<i64, i64>,
+}
+
 struct Ingest<'a> {
     transaction: &'a Transaction<'a>,
-    put_job: Statement<'a>,
-    put_parts: Vec<Statement<'a>>,
+    ahead: Ahead,
     payers: PayerIds,
     rollup: Changes,
     digests: digests::Changes,
     last_key: i64,
-    highest_id: Option<u32>,
+    highest_id: Option<i64>,
     some_lack_ids: bool,
     has_reports: bool,
+    /// The ids of runs that may fit other reports than before, and the keys of all that were written.
+    moved: Vec<JobId>,
+    written: Vec<i64>,
     tally: Tally,
+}
+
+/// Its place among the runs with the job's id.
+fn same_run(runs: &[Run], job: &Job) -> Option<usize> {
+    let among =
+        |is_same: &dyn Fn(&Job) -> bool| runs.iter().rposition(|(_, run)| run.shares_id_with(job) && is_same(run));
+    among(&|run| run.submit.is_some() && run.submit == job.submit).or_else(|| among(&|run| run.is_same_run(job)))
+}
+
+/// For each of these seconds, the key after its last.
+fn free_keys(transaction: &Transaction, seconds: impl Iterator<Item = i64>) -> Result<HashMap<i64, i64>> {
+    let keys = |second| key::of_second(Timestamp(second)).into_inner();
+    let mut free: HashMap<_, _> = seconds.map(|second| (second, keys(second).0)).collect();
+    let sql = "SELECT key FROM job WHERE key BETWEEN ?1 AND ?2 ORDER BY key DESC LIMIT 1";
+    let last = transaction.all_for(sql, free.keys().map(|second| keys(*second).into()), |row| row.number(0))?;
+    free.extend(last.into_iter().map(|last| (key::second(last), last + 1)));
+    Ok(free)
+}
+
+fn second_of(job: &Job) -> i64 {
+    key::second(*key::of_second(job.filed_at()).start())
 }
 
 impl<'a> Ingest<'a> {
     fn new(transaction: &'a Transaction) -> Result<Self> {
-        // Only with OR FAIL does SQLite not copy pages aside for each statement. An error undoes the transaction.
-        let put_part = |table| transaction.prepare(&format!("INSERT OR FAIL INTO {table} VALUES (?1, ?2)"));
+        let sql = "SELECT (SELECT max(key) FROM job), (SELECT max(id) FROM job),
+                   (SELECT 1 FROM job WHERE id IS NULL LIMIT 1), (SELECT max(id) FROM report)";
+        let found = transaction
+            .all(sql, &[], |row| Ok([row.optional(0)?, row.optional(1)?, row.optional(2)?, row.optional(3)?]));
+        let [last_key, highest_id, lacking, last_report] = found?.pop().ok_or(Error::Missing)?;
         Ok(Self {
             transaction,
-            put_job: transaction
-                .prepare("INSERT OR FAIL INTO job VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)")?,
-            put_parts: PART_TABLES.iter().map(put_part).collect::<rusqlite::Result<_>>()?,
+            ahead: Ahead::default(),
             payers: PayerIds::default(),
             rollup: Changes::default(),
             digests: digests::Changes::default(),
-            last_key: transaction.query_one("SELECT coalesce(max(key), -1) FROM job", [], |row| row.get(0))?,
-            highest_id: transaction.query_one("SELECT max(id) FROM job", [], |row| row.get(0))?,
-            some_lack_ids: transaction.prepare("SELECT 1 FROM job WHERE id IS NULL")?.exists([])?,
-            has_reports: transaction.prepare("SELECT 1 FROM report")?.exists([])?,
+            last_key: last_key.unwrap_or(-1),
+            highest_id,
+            some_lack_ids: lacking.is_some(),
+            has_reports: last_report.is_some(),
+            moved: Vec::new(),
+            written: Vec::new(),
             tally: Tally::default(),
         })
     }
 
+    fn look_ahead(&mut self, jobs: &[Packed]) -> Result<()> {
+        let ids = jobs.iter().filter_map(|packed| packed.job.raw_id());
+        let mut runs = rows::with_ids(self.transaction, ids.filter(|id| Some(id.0.into()) <= self.highest_id))?;
+        let (mut keys, mut seconds) = (Vec::new(), Vec::new());
+        for Packed { job, .. } in jobs {
+            let own = job.raw_id().map_or(&[][..], |id| runs.entry(id).or_default());
+            match same_run(own, job) {
+                Some(index) => keys.push(own[index].0),
+                None => seconds.extend(Some(second_of(job)).filter(|second| *second < key::second(self.last_key))),
+            }
+            self.highest_id = self.highest_id.max(Some(job.id.0.into()));
+        }
+        let records = rows::load_stored(self.transaction, keys, Parts::ALL)?.into_iter().collect();
+        self.ahead = Ahead { runs, records, free_keys: free_keys(self.transaction, seconds.into_iter())? };
+        Ok(())
+    }
+
+    fn runs(&mut self, job: &Job) -> Result<Vec<Run>> {
+        self.some_lack_ids |= job.raw_id().is_none();
+        let known = job.raw_id().and_then(|id| self.ahead.runs.remove(&id));
+        if let Some(runs) = known.filter(|_| !self.some_lack_ids || job.member().is_none()) {
+            return Ok(rows::sharing_id_with(job, runs));
+        }
+        let runs = rows::runs(self.transaction, job, 0, self.some_lack_ids)?;
+        runs.iter().for_each(|(_, run)| drop(self.ahead.runs.remove(&run.id)));
+        Ok(runs)
+    }
+
+    fn stored(&mut self, key: i64) -> Result<Blobs<Vec<u8>>> {
+        let load = || Ok(rows::load_stored(self.transaction, [key], Parts::ALL)?.pop().ok_or(Error::Missing)?.1);
+        self.ahead.records.remove(&key).map_or_else(load, Ok)
+    }
+
     fn store(&mut self, arriving: &Packed) -> Result<()> {
-        self.some_lack_ids |= arriving.job.raw_id().is_none();
-        let is_first_run = !self.some_lack_ids && Some(arriving.job.id.0) > self.highest_id;
-        self.highest_id = self.highest_id.max(Some(arriving.job.id.0));
-        let mut runs =
-            if is_first_run { Vec::new() } else { rows::runs(self.transaction, &arriving.job, 0, self.some_lack_ids)? };
-        let exactly = runs.iter().rposition(|(_, run)| run.submit.is_some() && run.submit == arriving.job.submit);
-        let same_run = exactly.or_else(|| runs.iter().rposition(|(_, run)| run.is_same_run(&arriving.job)));
+        let mut runs = self.runs(&arriving.job)?;
         let merged;
-        let (key, packed, has_moved) = match same_run.map(|index| runs.remove(index)) {
+        let (key, packed, has_moved) = match same_run(&runs, &arriving.job).map(|index| runs.remove(index)) {
             None => {
                 self.tally.new += 1;
                 (self.free_key(&arriving.job)?, arriving, true)
             }
             Some((key, run)) => {
-                let stored = rows::load_stored(self.transaction, key, Parts::ALL)?;
+                let stored = self.stored(key)?;
                 let merge = || Result::Ok(Packed::new(unpack(&stored)?.merge(unpack(&arriving.blobs)?)));
                 merged = (stored != arriving.blobs).then(merge).transpose()?;
                 let Some(merged) = merged.as_ref().filter(|merged| merged.blobs != stored) else {
@@ -200,15 +271,19 @@ impl<'a> Ingest<'a> {
             }
         };
         for (earlier, _) in runs.iter().filter(|(other, _)| *other < key) {
-            self.transaction.prepare_cached("UPDATE job SET superseded = 1 WHERE key = ?1")?.execute([earlier])?;
+            self.transaction.execute("UPDATE job SET superseded = 1 WHERE key = ?1", values![*earlier])?;
         }
         self.write(key, packed, runs.iter().any(|(other, _)| *other > key))?;
         if self.has_reports {
-            if has_moved {
-                self.digests.refresh(reports::link(self.transaction, packed.job.id)?);
-            }
-            self.digests.refresh(reports::are_on(self.transaction, key)?.then_some(key));
+            self.moved.extend(has_moved.then_some(packed.job.id));
+            self.written.push(key);
         }
+        Ok(())
+    }
+
+    fn link_reports(&mut self) -> Result<()> {
+        self.digests.refresh(reports::link(self.transaction, &self.moved)?);
+        self.digests.refresh(reports::are_on(self.transaction, &self.written)?);
         Ok(())
     }
 
@@ -225,14 +300,17 @@ impl<'a> Ingest<'a> {
             self.last_key = (self.last_key + 1).max(*keys.start());
             return Ok(self.last_key);
         }
-        let mut last = self.transaction.prepare_cached("SELECT max(key) FROM job WHERE key BETWEEN ?1 AND ?2")?;
-        let last: Option<i64> = last.query_one([keys.start(), keys.end()], |row| row.get(0))?;
-        Ok(last.map_or(*keys.start(), |last| last + 1))
+        let second = second_of(job);
+        if !self.ahead.free_keys.contains_key(&second) {
+            self.ahead.free_keys.extend(free_keys(self.transaction, [second].into_iter())?);
+        }
+        let free = self.ahead.free_keys.get_mut(&second).ok_or(Error::Missing)?;
+        Ok(std::mem::replace(free, *free + 1))
     }
 
     fn write(&mut self, key: i64, Packed { job, payer, digest, blobs }: &Packed, superseded: bool) -> Result<()> {
         let payer_id = self.payers.id(self.transaction, payer)?;
-        self.put_job.execute(params![
+        let row = values![
             key,
             job.progress.state.map(|state| state as u8),
             payer_id,
@@ -245,10 +323,11 @@ impl<'a> Ingest<'a> {
             job.member().map(key::member),
             key::span(job),
             job.ended_by().map(|end| end.0),
-            blobs[0],
-        ])?;
-        for (put, body) in self.put_parts.iter_mut().zip(&blobs[1..]).filter(|(_, body)| !body.is_empty()) {
-            put.execute(params![key, body])?;
+            &blobs[0][..],
+        ];
+        self.transaction.insert("job", row)?;
+        for (table, body) in PART_TABLES.iter().zip(&blobs[1..]).filter(|(_, body)| !body.is_empty()) {
+            self.transaction.insert(table, values![key, &body[..]])?;
         }
         self.digests.put(key, payer_id, digest.as_deref().cloned());
         self.rollup.count(self.transaction, job, payer_id, payer, Sign::Plus)

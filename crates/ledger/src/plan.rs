@@ -3,15 +3,17 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::RangeInclusive;
 
-use rusqlite::Transaction;
+use foldhash::HashMap;
 use sledger_model::{JobId, Query, Record, State, Text};
 
-use crate::database::{list, numbers};
 use crate::packed::unpack;
+use crate::sql::{Transaction, is_in, values};
 use crate::{Result, key, payer, rows};
 
 /// The most keys to take from an index at once.
 const MOST_KEYS: usize = 1 << 15;
+
+const MOST_RANGES: usize = 1024;
 
 /// With more hosts than this, marks tell little.
 const MOST_MARKS: usize = 2000;
@@ -27,16 +29,18 @@ pub struct Plan {
     stride: i64,
 }
 
-/// `+` keeps SQLite from choosing an index by itself, and then sorting.
+/// `+` keeps the engine from choosing an index by itself, and then sorting.
 fn condition(query: &Query, payers: Option<&[i64]>) -> String {
-    let marks = |names: &mut dyn Iterator<Item = &Text>| list(names.map(|name| key::mark(name)));
+    let marks = |column, names: &mut dyn Iterator<Item = &Text>| is_in(column, names.map(|name| key::mark(name)));
     let hosts = query.hosts.as_ref().filter(|hosts| hosts.iter().len() <= MOST_MARKS);
     let conditions = [
-        final_states(query).map(|states| format!("(1 << state) & {}", states.fold(0, |bits, state| bits | 1 << state))),
+        final_states(query).map(|states| {
+            format!("({} >> CAST(state AS INTEGER)) & 1 = 1", states.fold(0, |bits, state| bits | 1 << state))
+        }),
         query.node_count.as_ref().map(|nodes| format!("+nodes BETWEEN {} AND {}", nodes.start(), nodes.end())),
-        Some(format!("+{}", payer::condition(payers))),
-        (!query.names.is_empty()).then(|| format!("name_mark IN ({})", marks(&mut query.names.iter()))),
-        hosts.map(|hosts| format!("(host_mark IS NULL OR host_mark IN ({}))", marks(&mut hosts.iter()))),
+        Some(payer::condition("+payer", payers)),
+        (!query.names.is_empty()).then(|| marks("name_mark", &mut query.names.iter())),
+        hosts.map(|hosts| format!("(host_mark IS NULL OR {})", marks("host_mark", &mut hosts.iter()))),
     ];
     conditions.into_iter().flatten().collect::<Vec<_>>().join(" AND ")
 }
@@ -49,26 +53,48 @@ fn final_states(query: &Query) -> Option<impl Iterator<Item = i64>> {
 
 fn index(transaction: &Transaction, query: &Query, payers: Option<&[i64]>) -> Result<Option<String>> {
     if let Some(ids) = payers {
-        let all: i64 = transaction.query_one("SELECT coalesce(max(id), 0) FROM payer", [], |row| row.get(0))?;
-        if ids.len() as i64 <= all / 8 + 1 {
-            return Ok(Some(format!("job_by_payer WHERE {}", payer::condition(payers))));
+        if ids.len() as i64 <= payer::highest_id(transaction)? / 8 + 1 {
+            return Ok(Some(format!("job_by_payer WHERE {}", payer::condition("payer", payers))));
         }
     }
     let by_nodes =
         query.node_count.as_ref().filter(|nodes| *nodes.start() > 1).map(|nodes| match nodes.size_hint().0 {
-            ..=64 => format!("job_by_nodes WHERE nodes > 1 AND nodes IN ({})", list(nodes.clone().map(i64::from))),
+            ..=64 => format!("job_by_nodes WHERE nodes > 1 AND {}", is_in("nodes", nodes.clone().map(i64::from))),
             _ => format!("job_by_nodes WHERE nodes > 1 AND nodes BETWEEN {} AND {}", nodes.start(), nodes.end()),
         });
     // The states up to this one are too common to be in the index.
     let by_state = final_states(query).filter(|_| query.states.iter().all(|state| *state as u8 > State::Failed as u8));
-    Ok(by_nodes.or(by_state.map(|states| format!("job_by_state WHERE state > 5 AND state IN ({})", list(states)))))
+    Ok(by_nodes.or(by_state.map(|states| format!("job_by_state WHERE state > 5 AND {}", is_in("state", states)))))
 }
 
-/// The jobs that have an id, and those that belong to it. Once another job has taken the id, an earlier array is no
+/// The keys of the jobs that have each of the ids in a column.
+fn keys_by(transaction: &Transaction, column: &str, ids: &[JobId]) -> Result<HashMap<i64, Vec<i64>>> {
+    let (sql, mut keys) =
+        (format!("SELECT {column}, key FROM job WHERE {column} = ?1"), HashMap::<_, Vec<_>>::default());
+    transaction.each_for(&sql, ids.iter().map(|id| [id.0.into()]), |row| {
+        keys.entry(row.number(0)?).or_default().push(row.number(1)?);
+        Ok(())
+    })?;
+    Ok(keys)
+}
+
+fn named_jobs(transaction: &Transaction, query: &Query) -> Result<Vec<i64>> {
+    let named: BTreeSet<_> = query.jobs.ids().collect();
+    let one = "SELECT key FROM job WHERE parent = ?1 AND member = ?2";
+    let members = named.iter().filter_map(|(id, member)| Some([id.0.into(), key::member((*member)?)]));
+    let mut keys = transaction.all_for(one, members, |row| row.number(0))?;
+    let whole: Vec<_> = named.iter().filter(|(_, member)| member.is_none()).map(|(id, _)| *id).collect();
+    let (mut own, mut members) = (keys_by(transaction, "id", &whole)?, keys_by(transaction, "parent", &whole)?);
+    for id in whole.into_iter().map(|id| i64::from(id.0)) {
+        let [own, members] = [&mut own, &mut members].map(|keys| keys.remove(&id).unwrap_or_default());
+        keys.extend(meant(transaction, query, own, members)?);
+    }
+    Ok(keys)
+}
+
+/// Of the jobs that have an id, and those that belong to it. Once another job has taken the id, an earlier array is no
 /// longer meant.
-fn with_id(transaction: &Transaction, query: &Query, id: JobId) -> Result<Vec<i64>> {
-    let mut own = numbers(transaction, "SELECT key FROM job WHERE id = ?1", [id.0])?;
-    let mut members = numbers(transaction, "SELECT key FROM job WHERE parent = ?1", [id.0])?;
+fn meant(transaction: &Transaction, query: &Query, mut own: Vec<i64>, mut members: Vec<i64>) -> Result<Vec<i64>> {
     let load = |key| unpack(&rows::load(transaction, key, rows::NOTES)?);
     for &key in own.iter().filter(|_| !query.every_run && own.len() > 1) {
         if members.contains(&key) || members.iter().all(|member| *member > key) {
@@ -89,35 +115,25 @@ fn with_id(transaction: &Transaction, query: &Query, id: JobId) -> Result<Vec<i6
 
 impl Plan {
     pub fn new(transaction: &Transaction, query: &Query) -> Result<Self> {
-        let mut single = Vec::new();
         if !query.jobs.is_empty() {
-            for (id, member) in query.jobs.ids().collect::<BTreeSet<_>>() {
-                let one = "SELECT key FROM job WHERE parent = ?1 AND member = ?2";
-                single.extend(match member {
-                    None => with_id(transaction, query, id)?,
-                    Some(member) => numbers(transaction, one, (id.0, key::member(member)))?,
-                });
-            }
             return Ok(Self {
                 condition: condition(query, None),
-                ranges: joined(single, None),
+                ranges: joined(named_jobs(transaction, query)?, None),
                 index: None,
                 stride: 0,
             });
         }
         let payers = payer::wanted(transaction, query)?;
-        let paid_by = condition(&Query::default(), payers.as_deref());
+        let paid_by = payer::condition("+payer", payers.as_deref());
         let (start, end) = (query.window.start, query.window.end);
         let window = *key::of_second(start).start()..=*key::of_second(end).end();
         let outside = format!(
             "SELECT key FROM job INDEXED BY job_by_span WHERE span = ?1 AND +key NOT BETWEEN ?2 AND ?3 AND {paid_by}"
         );
-        single.extend(numbers(transaction, &outside, [key::OPEN_SPAN, *window.start(), *window.end()])?);
+        let mut single = transaction.numbers(&outside, values![key::OPEN_SPAN, *window.start(), *window.end()])?;
         let reaching_in = format!("{outside} AND ended BETWEEN ?4 AND ?5");
-        for span in key::SPANS {
-            let bounds = [span, *window.start(), *window.end(), start.0, start.0.saturating_add(key::reach(span))];
-            single.extend(numbers(transaction, &reaching_in, bounds)?);
-        }
+        let bounds = |span| [span, *window.start(), *window.end(), start.0, start.0.saturating_add(key::reach(span))];
+        single.extend(transaction.all_for(&reaching_in, key::SPANS.map(bounds), |row| row.number(0))?);
         let (condition, index) = (condition(query, payers.as_deref()), index(transaction, query, payers.as_deref())?);
         Ok(Self { condition, ranges: joined(single, Some(window)), index, stride: i64::MAX })
     }
@@ -126,7 +142,15 @@ impl Plan {
         self.ranges.is_empty()
     }
 
-    pub fn next_range(&mut self, transaction: &Transaction) -> Result<Option<RangeInclusive<i64>>> {
+    /// One range of several seconds, or some of one second each. None when all are read.
+    pub fn next_ranges(&mut self, transaction: &Transaction) -> Result<Option<Vec<RangeInclusive<i64>>>> {
+        let Some(first) = self.next_range(transaction)? else { return Ok(None) };
+        let more = if key::is_in_one_second(&first) { MOST_RANGES } else { 0 };
+        let others = std::iter::from_fn(|| self.ranges.pop_front_if(|range| key::is_in_one_second(range)));
+        Ok(Some([first].into_iter().chain(others.take(more)).collect()))
+    }
+
+    fn next_range(&mut self, transaction: &Transaction) -> Result<Option<RangeInclusive<i64>>> {
         while let Some(range) = self.ranges.pop_front() {
             let (first, last) = range.clone().into_inner();
             let Some(index) = self.index.as_ref().filter(|_| !key::is_in_one_second(&range)) else {
@@ -134,7 +158,7 @@ impl Plan {
             };
             let until = last.min(first.saturating_add(self.stride) | key::LAST_SLOT);
             let sql = format!("SELECT key FROM job INDEXED BY {index} AND key BETWEEN ?1 AND ?2 LIMIT {MOST_KEYS}");
-            let keys = numbers(transaction, &sql, [first, until])?;
+            let keys = transaction.numbers(&sql, values![first, until])?;
             let is_too_many = keys.len() == MOST_KEYS;
             if is_too_many && !key::is_in_one_second(&(first..=until)) {
                 self.stride = (until - first) / 8;
@@ -155,9 +179,10 @@ impl Plan {
         Ok(None)
     }
 
-    /// Returns what was not read of the last range.
-    pub fn put_back(&mut self, range: RangeInclusive<i64>) {
-        self.ranges.push_front(range);
+    /// Returns the last ranges, which were read only through a key.
+    pub fn put_back(&mut self, ranges: Vec<RangeInclusive<i64>>, read: i64) {
+        ranges.into_iter().rev().for_each(|range| self.ranges.push_front(range));
+        self.skip_through(read);
     }
 
     pub fn skip_through(&mut self, key: i64) {

@@ -1,23 +1,26 @@
 //! What agents measured. It is stored apart from Slurm's record, and linked to a run whichever of the two comes first.
 
-use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use minicbor::Decoder;
 use minicbor::bytes::ByteSlice;
-use rusqlite::{OptionalExtension, Row, Transaction, params};
 use sledger_model::{Job, JobId, NodeReport, StepId, Timestamp, Visit, encode};
 
-use crate::database::blob;
 use crate::packed::{compress, decompress};
+use crate::sql::{Engine, Row, Transaction, values};
 use crate::{Ledger, Result, digests, rows};
 
 /// A job's reports as one value. Each is followed by its compressed series, or by CBOR's null.
-pub fn column(with_series: bool) -> String {
-    let series = "coalesce((SELECT body FROM report_series WHERE report_series.id = report.id), x'f6')";
-    let series = if with_series { series } else { "x'f6'" };
-    format!("(SELECT CAST(group_concat(body || {series}, '') AS BLOB) FROM report WHERE report.key = job.key)")
+pub fn column(with_series: bool, engine: Engine) -> String {
+    let null = if engine == Engine::Sqlite { "x'f6'" } else { r"'\xf6'::bytea" };
+    let series = format!("coalesce((SELECT body FROM report_series WHERE report_series.id = report.id), {null})");
+    let each = format!("body || {}", if with_series { &series } else { null });
+    let all = match engine {
+        Engine::Sqlite => format!("CAST(group_concat({each}, '') AS BLOB)"),
+        Engine::Postgres => format!("string_agg({each}, '' ORDER BY id)"),
+    };
+    format!("(SELECT {all} FROM report WHERE report.key = job.key)")
 }
 
 /// Adds a report that has no series to such a value.
@@ -49,28 +52,37 @@ fn step_code(step: Option<StepId>) -> i64 {
 }
 
 fn visit(row: &Row) -> Result<Visit> {
-    Ok(minicbor::decode::<NodeReport>(blob(row, 0)?)?.visit)
+    Ok(minicbor::decode::<NodeReport>(row.bytes(0)?)?.visit)
 }
 
 fn best_run(visit: &Visit, runs: &[(i64, Job)]) -> Option<i64> {
     runs.iter().filter_map(|(key, run)| Some((visit.misfit(run)?, *key))).min().map(|(_, key)| key)
 }
 
-/// Call it when a run with this id is new, or has changed its key, times or nodes. Returns the keys of the runs
+/// Call it for the ids of runs that are new, or have changed their keys, times or nodes. Returns the keys of the runs
 /// whose reports may have changed.
-pub fn link(transaction: &Transaction, id: JobId) -> Result<Vec<i64>> {
-    let mut statement = transaction.prepare_cached("SELECT body FROM report WHERE job = ?1 GROUP BY visit")?;
-    let visits: Vec<_> = statement.query_and_then([id.0], visit)?.collect::<Result<_>>()?;
-    let runs = if visits.is_empty() { Vec::new() } else { rows::with_id(transaction, id)? };
+pub fn link(transaction: &Transaction, ids: &[JobId]) -> Result<Vec<i64>> {
+    let sql = "SELECT (SELECT body FROM report WHERE id = earliest) FROM
+               (SELECT min(+id) AS earliest FROM report WHERE job = ?1 GROUP BY visit) AS visits";
+    let visits = transaction.all_for(sql, ids.iter().map(|id| [id.0.into()]), visit)?;
+    let runs = rows::with_ids(transaction, visits.iter().map(|visit| visit.job))?;
     for visit in visits {
-        let sql = "UPDATE report SET key = ?1 WHERE job = ?2 AND visit = ?3 AND key IS NOT ?1";
-        transaction.prepare_cached(sql)?.execute((best_run(&visit, &runs), id.0, visit.token))?;
+        let key = runs.get(&visit.job).and_then(|runs| best_run(&visit, runs));
+        let sql = "UPDATE report SET key = ?1 WHERE job = ?2 AND visit = ?3 AND key IS DISTINCT FROM ?1";
+        transaction.execute(sql, values![key, visit.job.0, visit.token])?;
     }
-    Ok(runs.into_iter().map(|(key, _)| key).collect())
+    Ok(runs.into_values().flatten().map(|(key, _)| key).collect())
 }
 
-pub fn are_on(transaction: &Transaction, key: i64) -> Result<bool> {
-    Ok(transaction.prepare_cached("SELECT 1 FROM report WHERE key = ?1")?.exists([key])?)
+/// Those of the keys that have any.
+pub fn are_on(transaction: &Transaction, keys: &[i64]) -> Result<Vec<i64>> {
+    transaction
+        .all_for("SELECT key FROM report WHERE key = ?1 LIMIT 1", keys.iter().map(|key| [*key]), |row| row.number(0))
+}
+
+/// The `job`, `visit` and `step` columns.
+fn subject(report: &NodeReport) -> [i64; 3] {
+    [report.visit.job.0.into(), report.visit.token, step_code(report.step())]
 }
 
 /// A report that is ready to store, so that the one thread that writes need not encode it.
@@ -93,29 +105,39 @@ impl Ledger {
     /// Stores all or none. A report that is no later than the one stored changes nothing.
     pub fn store_reports<'a>(&mut self, reports: impl IntoIterator<Item = &'a PackedReport>) -> Result<()> {
         self.database.write(|transaction| {
-            let mut put = transaction.prepare_cached(
-                "INSERT INTO report (job, visit, step, key, stage, taken, body) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
-                 ON CONFLICT (job, visit, step) DO UPDATE SET key = ?4, stage = ?5, taken = ?6, body = ?7
-                 WHERE (report.stage, report.taken) < (?5, ?6) RETURNING id",
-            )?;
-            let mut put_series = transaction.prepare_cached(
-                "INSERT INTO report_series VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE SET time = ?2, body = ?3",
-            )?;
-            let (mut runs, mut digests) = (HashMap::new(), digests::Changes::default());
+            let reports = Vec::from_iter(reports);
+            let mut stored = HashMap::new();
+            let sql =
+                "SELECT job, visit, step, id, stage, taken FROM report WHERE job = ?1 AND visit = ?2 AND step = ?3";
+            transaction.each_for(sql, reports.iter().map(|packed| subject(&packed.report)), |row| {
+                let subject = [row.number(0)?, row.number(1)?, row.number(2)?];
+                stored.insert(subject, (row.number(3)?, (row.number(4)?, row.number(5)?)));
+                Ok(())
+            })?;
+            let runs = rows::with_ids(transaction, reports.iter().map(|packed| packed.report.visit.job))?;
+            let mut last_id = transaction.number("SELECT max(id) FROM report", &[])?.unwrap_or_default();
+            let mut digests = digests::Changes::default();
             for PackedReport { report, body, series } in reports {
-                let NodeReport { visit, stage, taken, .. } = report;
-                let runs = match runs.entry(visit.job) {
-                    Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(new) => new.insert(rows::with_id(transaction, visit.job)?),
+                let (subject @ [job, visit, step], (stage, taken)) =
+                    (subject(report), (report.stage as i64, report.taken.0 as i64));
+                let id = match stored.get(&subject) {
+                    Some((_, age)) if *age >= (stage, taken) => continue,
+                    Some(&(id, _)) => {
+                        transaction.delete("report", "id", id)?;
+                        series.iter().try_for_each(|_| transaction.delete("report_series", "id", id))?;
+                        id
+                    }
+                    None => last_id + 1,
                 };
-                let (step, key) = (step_code(report.step()), best_run(visit, runs));
+                last_id = last_id.max(id);
+                stored.insert(subject, (id, (stage, taken)));
+                let runs = runs.get(&report.visit.job).map_or(&[][..], Vec::as_slice);
+                let key = best_run(&report.visit, runs);
                 let has_ended = |key: &i64| runs.iter().any(|(own, run)| own == key && run.ended_by().is_some());
                 digests.refresh(key.filter(has_ended));
-                let row = params![visit.job.0, visit.token, step, key, *stage as u8, taken.0 as i64, body];
-                if let Some((id, series)) =
-                    put.query_one(row, |row| row.get::<_, i64>(0)).optional()?.zip(series.as_ref())
-                {
-                    put_series.execute((id, report.taken_at().0, series))?;
+                transaction.insert("report", values![id, job, visit, step, key, stage, taken, &body[..]])?;
+                if let Some(series) = series {
+                    transaction.insert("report_series", values![id, report.taken_at().0, &series[..]])?;
                 }
             }
             digests.save(transaction)
@@ -125,9 +147,11 @@ impl Ledger {
     /// How many of the latest jobs whose visits began then have reports that fit no run.
     pub fn unlinked_jobs(&mut self, began: RangeInclusive<Timestamp>) -> Result<u32> {
         self.database.read(|transaction| {
-            let mut statement =
-                transaction.prepare("SELECT body FROM report WHERE key IS NULL ORDER BY id DESC LIMIT 10000")?;
-            let visits: Vec<_> = statement.query_and_then([], visit)?.collect::<Result<_>>()?;
+            let visits = transaction.all(
+                "SELECT body FROM report WHERE key IS NULL ORDER BY id DESC LIMIT 10000",
+                &[],
+                visit,
+            )?;
             Ok(visits
                 .iter()
                 .filter(|visit| began.contains(&visit.began))

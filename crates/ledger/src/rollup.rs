@@ -3,20 +3,19 @@
 //! A window in any zone is its whole days of UTC, plus the hours at its two ends, which are summed from the jobs. So
 //! are the jobs that have not ended, and the few that lasted for months or whose times are out of order.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 
 use foldhash::HashMap;
-
-use rusqlite::{Params, Transaction, params};
 use sledger_model::{
     Held, Job, Load, Payer, Query, Seconds, Sign, Sums, Tenure, Text, Timestamp, Totals, Window, encode,
 };
 
-use crate::database::blob;
 use crate::packed::unpack_job;
 use crate::plan::Plan;
-use crate::{Ledger, Result, key, payer};
+use crate::sql::{Row, Transaction, values};
+use crate::{Error, Ledger, Result, key, payer};
 
 const DAY: Seconds = Seconds(86_400);
 /// Every zone's hours begin on a quarter.
@@ -50,11 +49,10 @@ fn add_payers(sums: &mut HashMap<i64, Held>, column: &[u8]) -> Result<()> {
 impl Day {
     fn load(transaction: &Transaction, start: Timestamp) -> Result<Self> {
         let mut day = Self::default();
-        let mut statement = transaction.prepare_cached("SELECT payers, loads FROM rollup WHERE day = ?1")?;
-        if let Some(row) = statement.query([start.0])?.next()? {
-            add_payers(&mut day.payers, blob(row, 0)?)?;
-            day.loads = minicbor::decode(blob(row, 1)?)?;
-        }
+        transaction.each("SELECT payers, loads FROM rollup WHERE day = ?1", values![start.0], |row| {
+            day.loads = minicbor::decode(row.bytes(1)?)?;
+            add_payers(&mut day.payers, row.bytes(0)?)
+        })?;
         Ok(day)
     }
 
@@ -63,12 +61,10 @@ impl Day {
         let payers: BTreeMap<_, _> = self.payers.into_iter().filter(|(_, held)| !held.is_empty()).collect();
         self.loads.retain(|_, loads| loads.iter().any(|load| *load != Load::default()));
         if payers.is_empty() && self.loads.is_empty() {
-            transaction.prepare_cached("DELETE FROM rollup WHERE day = ?1")?.execute([start.0])?;
-            return Ok(());
+            return transaction.delete("rollup", "day", start.0);
         }
         let sql = "INSERT INTO rollup VALUES (?1, ?2, ?3) ON CONFLICT (day) DO UPDATE SET payers = ?2, loads = ?3";
-        transaction.prepare_cached(sql)?.execute(params![start.0, encode(&payers), encode(&self.loads)])?;
-        Ok(())
+        transaction.execute(sql, values![start.0, &encode(&payers)[..], &encode(&self.loads)[..]])
     }
 }
 
@@ -108,46 +104,47 @@ impl Changes {
     }
 }
 
+/// Those that meet the condition with each pair of bounds, and their payers' ids.
 fn each_job(
     transaction: &Transaction,
     condition: &str,
-    parameters: impl Params,
+    bounds: impl IntoIterator<Item = [i64; 2]>,
     mut each: impl FnMut(i64, Job) -> Result<()>,
 ) -> Result<()> {
-    let mut statement = transaction.prepare_cached(&format!("SELECT payer, body FROM job WHERE {condition}"))?;
-    let mut rows = statement.query(parameters)?;
-    while let Some(row) = rows.next()? {
-        each(row.get(0)?, unpack_job(blob(row, 1)?)?)?;
-    }
-    Ok(())
+    let sql = format!("SELECT payer, body FROM job WHERE {condition}");
+    transaction.each_for(&sql, bounds, |row| each(row.number(0)?, unpack_job(row.bytes(1)?)?))
 }
 
-fn payer_by_id<'a>(transaction: &Transaction, known: &'a mut HashMap<i64, Payer>, id: i64) -> Result<&'a Payer> {
-    if !known.contains_key(&id) {
-        known.extend(payer::select(transaction, "id = ?1", [id])?);
-    }
-    Ok(known.get(&id).ok_or(rusqlite::Error::QueryReturnedNoRows)?)
+/// The spans of the jobs that the stored sums leave out.
+const LEFT_OUT: [[i64; 2]; 2] = [[key::OPEN_SPAN; 2], [LONGEST_SPAN + 1, *key::SPANS.end()]];
+
+/// By day.
+fn checksums(transaction: &Transaction) -> Result<BTreeMap<i64, u64>> {
+    let hasher = foldhash::quality::FixedState::default();
+    let checksum = |row: &Row| Ok((row.number(0)?, hasher.hash_one([row.bytes(1)?, row.bytes(2)?])));
+    Ok(transaction.all("SELECT day, payers, loads FROM rollup", &[], checksum)?.into_iter().collect())
 }
 
 impl Ledger {
     /// The window's ends must be on a quarter of an hour. `until` says how far to count a job that has not ended.
     pub fn totals(&mut self, window: Window, sums: Sums, until: impl Fn(&Job) -> Timestamp) -> Result<Totals> {
         self.database.read(|transaction| {
-            let (mut held, mut payers) = (HashMap::<i64, Held>::default(), HashMap::default());
+            let mut held = HashMap::<i64, Held>::default();
             let (mut totals, with_loads) = (Totals::default(), sums == Sums::Loads);
-            let mut statement =
-                transaction.prepare("SELECT day, iif(?3, loads, payers) FROM rollup WHERE day > ?1 AND day < ?2")?;
-            let mut rows = statement.query((window.start.0 - DAY.0 as i64, window.end.0, with_loads))?;
-            while let Some(row) = rows.next()? {
-                let start = Timestamp(row.get(0)?);
+            let sql = format!(
+                "SELECT day, {} FROM rollup WHERE day > ?1 AND day < ?2",
+                if with_loads { "loads" } else { "payers" }
+            );
+            transaction.each(&sql, values![window.start.0 - DAY.0 as i64, window.end.0], |row| {
+                let start = Timestamp(row.number(0)?);
                 let whole = Window { start, end: start + DAY };
                 if !with_loads {
                     if whole.within(window) == whole {
-                        add_payers(&mut held, blob(row, 1)?)?;
+                        add_payers(&mut held, row.bytes(1)?)?;
                     }
-                    continue;
+                    return Ok(());
                 }
-                for (cluster, loads) in minicbor::decode::<Loads>(blob(row, 1)?)? {
+                for (cluster, loads) in minicbor::decode::<Loads>(row.bytes(1)?)? {
                     let hours = totals.loads.entry(cluster).or_default();
                     for (quarter, load) in whole.periods(EPOCH, QUARTER).zip(&loads) {
                         for hour in quarter.within(window).periods(window.start, Seconds::HOUR) {
@@ -155,26 +152,38 @@ impl Ledger {
                         }
                     }
                 }
-            }
+                Ok(())
+            })?;
             for part in window
                 .periods(EPOCH, DAY)
                 .map(|day| day.within(window))
                 .filter(|part| !with_loads && part.length() < DAY)
             {
                 let mut plan = Plan::new(transaction, &Query { window: part, ..Query::default() })?;
-                while let Some(range) = plan.next_range(transaction)? {
-                    let bounds = [*range.start(), *range.end(), LONGEST_SPAN];
-                    each_job(transaction, "key BETWEEN ?1 AND ?2 AND +span BETWEEN 0 AND ?3", bounds, |id, job| {
-                        held.entry(id).or_default().add(&Tenure::new(&job, EPOCH).held(part));
-                        Ok(())
-                    })?;
+                while let Some(ranges) = plan.next_ranges(transaction)? {
+                    let condition = format!("key BETWEEN ?1 AND ?2 AND +span BETWEEN 0 AND {LONGEST_SPAN}");
+                    each_job(
+                        transaction,
+                        &condition,
+                        ranges.into_iter().map(|range| range.into_inner().into()),
+                        |id, job| {
+                            held.entry(id).or_default().add(&Tenure::new(&job, EPOCH).held(part));
+                            Ok(())
+                        },
+                    )?;
                 }
             }
-            each_job(transaction, "span = ?1 OR span > ?2", [key::OPEN_SPAN, LONGEST_SPAN], |id, job| {
+            let mut reserved = BTreeSet::new();
+            if with_loads {
+                let sql = "SELECT DISTINCT +payer FROM job WHERE span BETWEEN ?1 AND ?2";
+                let payers = payer::with_ids(transaction, transaction.all_for(sql, LEFT_OUT, |row| row.number(0))?)?;
+                reserved.extend(payers.into_iter().filter_map(|(id, payer)| payer.reservation.and(Some(id))));
+            }
+            each_job(transaction, "span BETWEEN ?1 AND ?2", LEFT_OUT, |id, job| {
                 let tenure = Tenure::new(&job, until(&job));
                 if !with_loads {
                     held.entry(id).or_default().add(&tenure.held(window));
-                } else if payer_by_id(transaction, &mut payers, id)?.reservation.is_none() {
+                } else if !reserved.contains(&id) {
                     let hours = totals.loads.entry(job.cluster.clone()).or_default();
                     for hour in tenure.whole().within(window).periods(window.start, Seconds::HOUR) {
                         hours.entry(hour.start).or_default().change(&Load::of(tenure, hour.within(window)), Sign::Plus);
@@ -182,8 +191,9 @@ impl Ledger {
                 }
                 Ok(())
             })?;
-            for (id, amounts) in held.into_iter().filter(|(_, amounts)| !amounts.is_empty()) {
-                totals.payers.push((payer_by_id(transaction, &mut payers, id)?.clone(), amounts));
+            held.retain(|_, amounts| !amounts.is_empty());
+            for (id, payer) in payer::with_ids(transaction, held.keys().copied())? {
+                totals.payers.extend(held.remove(&id).map(|amounts| (payer, amounts)));
             }
             Ok(totals)
         })
@@ -192,21 +202,23 @@ impl Ledger {
     /// Sums and digests every job again. Returns how many days there are, and how many of them were wrong.
     pub fn rebuild_rollups(&mut self) -> Result<(u32, u32)> {
         self.database.write(|transaction| {
-            transaction.execute_batch("CREATE TEMP TABLE former AS SELECT * FROM rollup; DELETE FROM rollup")?;
-            let (mut changes, mut payers) = (Changes::default(), HashMap::default());
-            each_job(transaction, "true ORDER BY key", [], |id, job| {
-                changes.count(transaction, &job, id, payer_by_id(transaction, &mut payers, id)?, Sign::Plus)
-            })?;
+            let former = checksums(transaction)?;
+            transaction.execute("DELETE FROM rollup", &[])?;
+            let (mut changes, payers) = (Changes::default(), payer::by_id(transaction, |_| true)?);
+            let sql = "SELECT key, payer, body FROM job WHERE key > ?1 ORDER BY key LIMIT 10000";
+            let (mut done, job) = (-1_i64, |row: &Row| Ok((row.number(0)?, row.number(1)?, row.bytes(2)?.to_vec())));
+            while let jobs @ [.., (last, ..)] = &transaction.all(sql, values![done], job)?[..] {
+                for (_, id, job) in jobs {
+                    let payer = payers.get(*id as usize).and_then(Option::as_ref).ok_or(Error::Missing)?;
+                    changes.count(transaction, &unpack_job(job)?, *id, payer, Sign::Plus)?;
+                }
+                done = *last;
+            }
             changes.save(transaction)?;
             crate::digests::rebuild(transaction)?;
-            let counts = transaction.query_one(
-                "SELECT count(new.day), count(*) FILTER (WHERE (new.payers, new.loads) IS NOT (former.payers, former.loads))
-                 FROM rollup new FULL JOIN former USING (day)",
-                [],
-                |row| Ok((row.get(0)?, row.get(1)?)),
-            )?;
-            transaction.execute_batch("DROP TABLE former")?;
-            Ok(counts)
+            let new = checksums(transaction)?;
+            let days: BTreeSet<_> = new.keys().chain(former.keys()).collect();
+            Ok((new.len() as u32, days.into_iter().filter(|day| new.get(day) != former.get(day)).count() as u32))
         })
     }
 }

@@ -1,22 +1,18 @@
-//! The tables, and the version that a file carries. docs/ledger.md gives the reasons for this layout.
+//! The tables, and the format that a ledger carries. docs/ledger.md gives the reasons for this layout.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
-
-use rusqlite::Transaction;
-
-use crate::database::Database;
-use crate::{Error, Result};
-
-/// "sldg", in SQLite's header.
-const APPLICATION_ID: i64 = 0x736c_6467;
+use crate::database::{Database, Store};
+use crate::postgres::Postgres;
+use crate::sql::{Engine, Transaction};
+use crate::{Error, Result, digests, views};
 
 /// Step N takes a ledger from format N to N + 1. Released steps never change.
+///
+/// Of `[this|that]`, SQLite gets the first and PostgreSQL the second. Only SQLite's indexes end in the key by themselves,
+/// and only they take values of any length.
 const MIGRATIONS: [&str; 3] = [
     "
     CREATE TABLE payer (id INTEGER PRIMARY KEY, name TEXT NOT NULL, uid INTEGER, body BLOB NOT NULL);
-    CREATE INDEX payer_by_name ON payer (name, body);
+    CREATE INDEX payer_by_name ON payer [(name, body)|USING hash (name)];
     CREATE INDEX payer_by_uid ON payer (uid);
     CREATE TABLE job (
         key INTEGER PRIMARY KEY, state INTEGER, payer INTEGER NOT NULL, superseded INTEGER NOT NULL,
@@ -24,10 +20,10 @@ const MIGRATIONS: [&str; 3] = [
         span INTEGER NOT NULL, ended INTEGER, body BLOB NOT NULL);
     CREATE INDEX job_by_id ON job (id);
     CREATE INDEX job_by_parent ON job (parent, member) WHERE parent IS NOT NULL;
-    CREATE INDEX job_by_payer ON job (payer);
-    CREATE INDEX job_by_state ON job (state) WHERE state > 5;
-    CREATE INDEX job_by_nodes ON job (nodes) WHERE nodes > 1;
-    CREATE INDEX job_by_span ON job (span, ended, payer);
+    CREATE INDEX job_by_payer ON job (payer[|, key]);
+    CREATE INDEX job_by_state ON job (state[|, key]) WHERE state > 5;
+    CREATE INDEX job_by_nodes ON job (nodes[|, key]) WHERE nodes > 1;
+    CREATE INDEX job_by_span ON job (span, ended, payer[|, key]);
     CREATE TABLE rollup (day INTEGER PRIMARY KEY, payers BLOB NOT NULL, loads BLOB NOT NULL);
     CREATE TABLE steps (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE notes (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
@@ -36,19 +32,30 @@ const MIGRATIONS: [&str; 3] = [
     CREATE TABLE site (
         kind TEXT NOT NULL, cluster TEXT NOT NULL, name TEXT NOT NULL, revision INTEGER NOT NULL,
         began INTEGER, ended INTEGER, body BLOB NOT NULL, PRIMARY KEY (kind, cluster, name));
-    CREATE TABLE rejected (place TEXT NOT NULL, cause TEXT NOT NULL, content TEXT NOT NULL, UNIQUE (cause, content));
+    CREATE TABLE rejected (place TEXT NOT NULL, cause TEXT NOT NULL, content TEXT NOT NULL[, UNIQUE (cause, content)|]);
+    [|CREATE UNIQUE INDEX rejected_once ON rejected (sha256(cause), sha256(content));]
 ",
     "
     CREATE TABLE report (
         id INTEGER PRIMARY KEY, job INTEGER NOT NULL, visit INTEGER NOT NULL, step INTEGER NOT NULL, key INTEGER,
         stage INTEGER NOT NULL, taken INTEGER NOT NULL, body BLOB NOT NULL, UNIQUE (job, visit, step));
-    CREATE INDEX report_by_key ON report (key);
+    CREATE INDEX report_by_key ON report (key[|, id]);
     CREATE TABLE report_series (id INTEGER PRIMARY KEY, time INTEGER NOT NULL, body BLOB NOT NULL);
     CREATE TABLE token (digest BLOB PRIMARY KEY, body BLOB NOT NULL);
 ",
     "
     CREATE TABLE digest (first INTEGER PRIMARY KEY, earliest INTEGER NOT NULL, latest INTEGER NOT NULL, body BLOB NOT NULL);
     CREATE INDEX digest_by_time ON digest (first, earliest, latest);
+    [|
+    CREATE TABLE counter (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
+    CREATE UNLOGGED TABLE bulletin (server INTEGER PRIMARY KEY, written timestamptz NOT NULL, body BLOB NOT NULL);
+    -- These are compressed or packed already, and trying again would slow every write.
+    ALTER TABLE bulletin ALTER body SET STORAGE EXTERNAL;
+    ALTER TABLE digest ALTER body SET STORAGE EXTERNAL;
+    ALTER TABLE series ALTER body SET STORAGE EXTERNAL;
+    ALTER TABLE report_series ALTER body SET STORAGE EXTERNAL;
+    ALTER TABLE rollup ALTER payers SET STORAGE EXTERNAL, ALTER loads SET STORAGE EXTERNAL;
+    ]
 ",
 ];
 
@@ -57,44 +64,56 @@ const DIGESTS_SINCE: i64 = 3;
 
 pub const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
 
-/// 0 for a database with nothing in it.
-fn version(transaction: &Transaction) -> Result<i64> {
-    let pragma = |name| transaction.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
-    match (pragma("application_id")?, pragma("user_version")?) {
-        (APPLICATION_ID, version @ 1..=FORMAT_VERSION) => Ok(version),
-        (APPLICATION_ID, version) => Err(Error::Newer(version)),
-        (0, 0) if pragma("schema_version")? == 0 => Ok(0),
-        _ => Err(Error::Foreign),
+fn in_dialect(migration: &str, engine: Engine) -> String {
+    let chosen = migration.split(['[', ']']).map(|part| match (part.split_once('|'), engine) {
+        (None, _) => part,
+        (Some((first, _)), Engine::Sqlite) => first,
+        (Some((_, second)), Engine::Postgres) => second,
+    });
+    let sql: String = chosen.collect();
+    match engine {
+        Engine::Sqlite => sql,
+        Engine::Postgres => sql.replace("INTEGER", "bigint").replace("BLOB", "bytea").replace("TEXT", "bytea"),
     }
+}
+
+fn format(transaction: &Transaction) -> Result<i64> {
+    let format = transaction.format()?;
+    if format > FORMAT_VERSION { Err(Error::Newer(format)) } else { Ok(format) }
 }
 
 pub fn ensure(database: &mut Database) -> Result<()> {
-    let found = database.read(|transaction| {
-        let version = version(transaction)?;
-        // A search reads most pages once, and memory that is used again costs no page faults.
-        transaction.execute_batch("PRAGMA cache_size = 48")?;
-        Ok(version)
-    })?;
-    if found == FORMAT_VERSION {
-        return Ok(());
+    let found = database.read(format);
+    match &database.store {
+        Store::Postgres(postgres) if Postgres::finds_no_ledger(&found) => postgres.create()?,
+        _ if found? == FORMAT_VERSION => return Ok(()),
+        _ => {}
     }
     database.write(|transaction| {
-        let found = version(transaction)?;
+        let found = format(transaction)?;
         for migration in &MIGRATIONS[found as usize..] {
-            transaction.execute_batch(migration)?;
+            transaction.script(&in_dialect(migration, transaction.engine()))?;
+        }
+        if found == 0 {
+            views::create(transaction)?;
         }
         if found < DIGESTS_SINCE {
-            crate::digests::rebuild(transaction)?;
+            digests::rebuild(transaction)?;
         }
-        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-        Ok(transaction.pragma_update(None, "user_version", FORMAT_VERSION)?)
+        transaction.set_format(FORMAT_VERSION)
     })
 }
 
-/// From the file's header, at the offsets that SQLite's file format fixes.
-pub fn version_in_header(path: &Path) -> Option<i64> {
-    let mut header = [0; 72];
-    File::open(path).and_then(|mut file| file.read_exact(&mut header)).ok()?;
-    let number = |offset: usize| header[offset..].first_chunk().map(|bytes| i64::from(u32::from_be_bytes(*bytes)));
-    number(60).filter(|_| number(68) == Some(APPLICATION_ID))
+/// A table that both engines have, and the type of each column.
+pub type Table = (String, Vec<String>);
+
+/// Read from an empty ledger, so that no list can fall behind the migrations.
+pub fn tables() -> Result<Vec<Table>> {
+    let empty = rusqlite::Connection::open_in_memory()?;
+    MIGRATIONS.iter().try_for_each(|migration| empty.execute_batch(&in_dialect(migration, Engine::Sqlite)))?;
+    let names =
+        |sql: &str| -> rusqlite::Result<Vec<String>> { empty.prepare(sql)?.query_map([], |row| row.get(0))?.collect() };
+    let with_types = |table| Ok((names(&format!("SELECT type FROM pragma_table_info('{table}')"))?, table));
+    let tables = names("SELECT name FROM sqlite_schema WHERE type = 'table'")?.into_iter().map(with_types);
+    tables.map(|table: Result<_>| table.map(|(types, name)| (name, types))).collect()
 }

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use minicbor::Decoder;
-use rusqlite::Transaction;
 use sledger_model::{Found, Job, NodeReport, Payer, Query, Search, Timestamp, encode};
 
 use crate::block::{self, Block, Filed, Payers};
-use crate::database::numbers;
 use crate::packed::unpack;
+use crate::sql::{Transaction, values};
 use crate::{Error, Ledger, Result, digests, key, payer, rows};
 
 /// Read in one transaction. No lock is held while they are gone through.
@@ -25,15 +24,6 @@ impl Scan<'_> {
         if self.0.newest_first { -key } else { key }
     }
 
-    fn payers(&self, transaction: &Transaction) -> Result<Payers> {
-        let mut payers = Payers::new();
-        for (id, payer) in payer::select(transaction, "true ORDER BY id", [])? {
-            payers.resize(id as usize, None);
-            payers.push(self.0.query.wants_payer(&payer).then(|| Arc::new(payer)));
-        }
-        Ok(payers)
-    }
-
     /// The next one last.
     fn open_jobs(
         &self,
@@ -42,11 +32,17 @@ impl Scan<'_> {
         live: &dyn Fn(&Job) -> Vec<NodeReport>,
     ) -> Result<Vec<Filed>> {
         let sql = "SELECT key, payer FROM job INDEXED BY job_by_span WHERE span = ?1 AND ended IS NULL";
-        let (mut statement, mut open, query) = (transaction.prepare_cached(sql)?, Vec::new(), &self.0.query);
-        for row in statement.query_map([key::OPEN_SPAN], |row| Ok((row.get(0)?, row.get(1)?)))? {
-            let (key, payer): (i64, i64) = row?;
-            let Some(Some(known)) = payers.get(payer as usize) else { continue };
-            let mut record = unpack(&rows::load(transaction, key, digests::PARTS)?)?;
+        let mut wanted = HashMap::default();
+        transaction.each(sql, values![key::OPEN_SPAN], |row| {
+            let (key, payer) = (row.number(0)?, row.number(1)?);
+            wanted.extend(payers.get(payer as usize).and_then(|known| Some((key, (payer, known.as_ref()?)))));
+            Ok(())
+        })?;
+        let (mut open, query) = (Vec::new(), &self.0.query);
+        let select = format!("{} WHERE key = ?1", rows::select(digests::PARTS, transaction.engine()));
+        transaction.each_for(&select, wanted.keys().map(|key| [*key]), |row| {
+            let key = row.number(rows::KEY)?;
+            let ((payer, known), mut record) = (wanted[&key], unpack(&rows::blobs(row)?.map(<[u8]>::to_vec))?);
             record.reports.extend(live(&record.job));
             let digest = sledger_slurm::digest(record, Arc::clone(known), self.0.now);
             if query.meets(digest.life())
@@ -56,7 +52,8 @@ impl Scan<'_> {
             {
                 open.push(Filed { key, payer, digest });
             }
-        }
+            Ok(())
+        })?;
         open.sort_by_key(|filed| -self.place(filed.key));
         Ok(open)
     }
@@ -68,18 +65,17 @@ impl Scan<'_> {
             "SELECT first FROM digest INDEXED BY digest_by_time WHERE first {beyond} ?1 AND latest >= ?2 AND earliest < ?3
              ORDER BY first {order} LIMIT {BLOCKS_AT_ONCE}"
         );
-        let firsts = numbers(transaction, &sql, [done, self.0.query.window.start.0, self.0.query.window.end.0])?;
-        let mut select = transaction.prepare_cached("SELECT body FROM digest WHERE first = ?1")?;
+        let window = self.0.query.window;
+        let (firsts, mut blocks) =
+            (transaction.numbers(&sql, values![done, window.start.0, window.end.0])?, Vec::new());
         bytes.clear();
-        let mut read = |first: i64| {
-            let mut rows = select.query([first])?;
-            bytes.extend_from_slice(crate::database::blob(
-                rows.next()?.ok_or(rusqlite::Error::QueryReturnedNoRows)?,
-                0,
-            )?);
-            Ok((bytes.len(), first))
-        };
-        firsts.into_iter().map(&mut read).collect()
+        let select = "SELECT first, body FROM digest WHERE first = ?1";
+        transaction.each_for(select, firsts.into_iter().map(|first| [first]), |row| {
+            bytes.extend_from_slice(row.bytes(1)?);
+            blocks.push((bytes.len(), row.number(0)?));
+            Ok(())
+        })?;
+        Ok(blocks)
     }
 }
 
@@ -93,7 +89,7 @@ impl Ledger {
     ) -> std::result::Result<(), E> {
         let scan = Scan(search);
         let (payers, mut open) = self.database.read(|transaction| {
-            let payers = scan.payers(transaction)?;
+            let payers = payer::by_id(transaction, |payer| search.query.wants_payer(payer))?;
             scan.open_jobs(transaction, &payers, live).map(|open| (payers, open))
         })?;
         let (mut done, mut place, mut bytes) = (scan.place(-i64::MAX), i64::MIN, Vec::new());

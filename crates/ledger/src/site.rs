@@ -2,21 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use rusqlite::{Params, Transaction, params};
 use sledger_model::{Fact, NodeStatus, Note, Query, Rejected, SiteRecord, Window, encode};
 
-use crate::database::blob;
+use crate::sql::{Row, Transaction, Value, values};
 use crate::{Ledger, Result};
 
 impl Ledger {
     /// Those whose `Fact::identity` names this kind.
     pub fn site_records(&mut self, kind: &str) -> Result<Vec<SiteRecord>> {
-        self.select_site("kind = ?1", [kind])
+        self.select_site("kind = ?1", values![kind])
     }
 
     /// The reservations or events that reach into a window.
     pub fn site_records_in(&mut self, kind: &str, window: Window) -> Result<Vec<SiteRecord>> {
-        self.select_site("kind = ?1 AND ended >= ?2 AND began < ?3", (kind, window.start.0, window.end.0))
+        self.select_site("kind = ?1 AND ended >= ?2 AND began < ?3", values![kind, window.start.0, window.end.0])
     }
 
     /// As a server last saved them.
@@ -36,45 +35,47 @@ impl Ledger {
         }
         for (cluster, id) in wanted {
             scripts.extend(
-                self.select_site("kind = 'script' AND cluster = ?1 AND name = ?2", (&*cluster, id.to_string()))?,
+                self.select_site(
+                    "kind = 'script' AND cluster = ?1 AND name = ?2",
+                    values![&*cluster, &*id.to_string()],
+                )?,
             );
         }
         Ok(scripts)
     }
 
-    fn select_site(&mut self, condition: &str, parameters: impl Params) -> Result<Vec<SiteRecord>> {
+    fn select_site(&mut self, condition: &str, parameters: &[Value]) -> Result<Vec<SiteRecord>> {
         self.database.read(|transaction| {
             let sql = format!("SELECT body FROM site WHERE {condition} ORDER BY cluster, name");
-            let mut statement = transaction.prepare_cached(&sql)?;
-            statement.query_and_then(parameters, |row| Ok(minicbor::decode(blob(row, 0)?)?))?.collect()
+            transaction.all(&sql, parameters, |row| Ok(minicbor::decode(row.bytes(0)?)?))
         })
     }
 
     /// How many rows imports have rejected, and the first `most` of them.
     pub fn rejected(&mut self, most: u32) -> Result<(u32, Vec<Rejected>)> {
         self.database.read(|transaction| {
-            let count = transaction.query_one("SELECT count(*) FROM rejected", [], |row| row.get(0))?;
-            let mut statement = transaction.prepare("SELECT place, cause, content FROM rejected LIMIT ?1")?;
-            let rows = statement
-                .query_map([most], |row| Ok(Rejected { place: row.get(0)?, cause: row.get(1)?, row: row.get(2)? }))?;
-            Ok((count, rows.collect::<rusqlite::Result<_>>()?))
+            let count = transaction.number("SELECT count(*) FROM rejected", &[])?.unwrap_or_default();
+            let rejected = |row: &Row| {
+                Ok(Rejected { place: row.text(0)?.into(), cause: row.text(1)?.into(), row: row.text(2)?.into() })
+            };
+            Ok((
+                count as u32,
+                transaction.all("SELECT place, cause, content FROM rejected LIMIT ?1", values![most], rejected)?,
+            ))
         })
     }
 }
 
 pub fn store(transaction: &Transaction, record: &SiteRecord) -> Result<()> {
     let (kind, name) = record.fact.identity();
-    let mut upsert = transaction.prepare_cached(
-        "INSERT INTO site VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (kind, cluster, name)
-         DO UPDATE SET revision = ?4, ended = ?6, body = ?7 WHERE site.revision <= ?4 AND site.body <> ?7",
-    )?;
+    let upsert = "INSERT INTO site VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (kind, cluster, name)
+                  DO UPDATE SET revision = ?4, ended = ?6, body = ?7 WHERE site.revision <= ?4 AND site.body <> ?7";
     let (began, ended) = record.fact.window().map(|window| (window.start.0, window.end.0)).unzip();
-    upsert.execute(params![kind, &*record.cluster, name, record.revision as i64, began, ended, encode(record)])?;
-    Ok(())
+    let body = &encode(record)[..];
+    transaction.execute(upsert, values![kind, &*record.cluster, &*name, record.revision as i64, began, ended, body])
 }
 
 pub fn store_rejected(transaction: &Transaction, row: &Rejected) -> Result<()> {
-    let mut insert = transaction.prepare_cached("INSERT INTO rejected VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING")?;
-    insert.execute([&row.place, &row.cause, &row.row])?;
-    Ok(())
+    let insert = "INSERT INTO rejected VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+    transaction.execute(insert, values![&*row.place, &*row.cause, &*row.row])
 }

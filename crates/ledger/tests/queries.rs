@@ -1,15 +1,18 @@
 //! The ledger's indexes and pages must find what a plain filter over all records finds, and its rollups what a sum does.
 
+mod place;
+
 use std::collections::{BTreeMap, HashMap};
 
+use place::Place;
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
 use sledger_ledger::{Ledger, Receiver, Sender};
 use sledger_model::hostlist::Hosts;
 use sledger_model::{
-    Digest, Found, Held, Item, Job, JobId, Load, PartOf, Parts, Payer, Progress, Query, Record, Resources, Search,
-    Selector, Sign, State, Step, StepId, Sums, Tenure, Timestamp, User, Window,
+    Digest, Found, Held, Item, Job, JobId, Listed, Load, PartOf, Parts, Payer, Progress, Query, Record, Resources,
+    Search, Selector, Sign, State, Step, StepId, Sums, Tenure, Timestamp, User, Window,
 };
 
 const STATES: [State; 6] =
@@ -63,8 +66,8 @@ prop_compose! {
     }
 }
 
-fn ledger_of(folder: &tempfile::TempDir, records: &[Record]) -> Ledger {
-    let mut ledger = Ledger::open(&folder.path().join("ledger.db")).unwrap();
+fn ledger_of(place: &Place, records: &[Record]) -> Ledger {
+    let mut ledger = place.open();
     for some in records.chunks(records.len() / 3 + 1) {
         ledger.store(&mut some.iter().map(|record| Item::Job(Box::new(record.clone()))).collect()).unwrap();
     }
@@ -72,13 +75,13 @@ fn ledger_of(folder: &tempfile::TempDir, records: &[Record]) -> Ledger {
 }
 
 /// Half of the jobs have since become like others.
-fn corrected_ledger_of(folder: &tempfile::TempDir, first: &[Record]) -> Ledger {
-    ledger_of(folder, first);
+fn corrected_ledger_of(place: &Place, first: &[Record]) -> Ledger {
+    ledger_of(place, first);
     let correct = |(record, other): (&Record, &Record)| {
         let Job { cluster, id, submit, .. } = record.job.clone();
         Record { job: Job { cluster, id, submit, revision: 1, ..other.job.clone() }, ..Record::default() }
     };
-    ledger_of(folder, &first.iter().step_by(2).zip(first.iter().rev()).map(correct).collect::<Vec<_>>())
+    ledger_of(place, &first.iter().step_by(2).zip(first.iter().rev()).map(correct).collect::<Vec<_>>())
 }
 
 /// As they arrive from a server.
@@ -110,8 +113,8 @@ proptest! {
     fn the_ledger_finds_what_a_filter_does(records in vec(record(), 60), queries in vec(query(), 30)) {
         let identity = |record: &Record| (record.job.id, record.job.cluster.clone(), record.job.submit);
         let records: Vec<_> = records.into_iter().map(|record| (identity(&record), record)).collect::<BTreeMap<_, _>>().into_values().collect();
-        let folder = tempfile::tempdir().unwrap();
-        let mut ledger = ledger_of(&folder, &records.iter().rev().cloned().collect::<Vec<_>>());
+        let place = Place::new("filter");
+        let mut ledger = ledger_of(&place, &records.iter().rev().cloned().collect::<Vec<_>>());
         for query in &queries {
             let matching = || records.iter().filter(|record| query.matches(&record.job, &record.notes));
             let is_shown = |Record { job, .. }: &&Record| {
@@ -126,9 +129,32 @@ proptest! {
     }
 
     #[test]
+    fn a_batch_comes_to_what_its_records_do_one_by_one(records in vec((record(), 0..8u32), 40)) {
+        let vary = |(mut record, gap): (Record, u32)| {
+            let job = &mut record.job;
+            job.submit = Some(Timestamp(1_700_000_000 + job.filed_at().0 % 3)).filter(|_| gap != 0);
+            if let Some(parent) = job.parent().filter(|_| gap == 1) {
+                (job.id, job.listed) = (parent, Some(Listed { lacks_raw_id: true, ..Listed::default() }).map(Into::into));
+            }
+            record
+        };
+        let mut records: Vec<_> = records.into_iter().map(vary).collect();
+        records.chunks_mut(20).for_each(|half| half.sort_by_key(|record| record.job.listing_order()));
+        let (place, file) = (Place::new("batches"), tempfile::NamedTempFile::new_in("/dev/shm").unwrap());
+        let stored = |mut ledger: Ledger, at_once| {
+            for some in records.chunks(at_once) {
+                ledger.store(&mut some.iter().map(|record| Item::Job(Box::new(record.clone()))).collect()).unwrap();
+            }
+            let everything = Query { every_run: true, never_eligible: true, parts: Parts::ALL, ..Query::default() };
+            ledger.jobs(&everything).map(Result::unwrap).collect::<Vec<_>>()
+        };
+        prop_assert_eq!(stored(place.open(), 20), stored(Ledger::open(file.path()).unwrap(), 1));
+    }
+
+    #[test]
     fn digests_are_those_of_the_jobs_as_they_now_stand(first in vec(record(), 40), queries in vec(query(), 12)) {
-        let folder = tempfile::tempdir().unwrap();
-        let mut ledger = corrected_ledger_of(&folder, &first);
+        let place = Place::new("digests");
+        let mut ledger = corrected_ledger_of(&place, &first);
         let (everything, now) = (Query { every_run: true, never_eligible: true, parts: Parts::ALL, ..Query::default() }, Timestamp(1_700_000_500));
         let digest = |record: Record| {
             let (payer, now) = (Payer::of(&record.job, &record.notes).into(), record.job.ended_by().unwrap_or(now));
@@ -152,8 +178,8 @@ proptest! {
 
     #[test]
     fn rollups_are_the_sums_over_the_jobs_as_they_now_stand(first in vec(record(), 25), ends in vec(vec(time(), 2), 6)) {
-        let folder = tempfile::tempdir().unwrap();
-        let mut ledger = corrected_ledger_of(&folder, &first);
+        let place = Place::new("rollups");
+        let mut ledger = corrected_ledger_of(&place, &first);
         let everything = Query { every_run: true, never_eligible: true, ..Query::default() };
         let jobs: Vec<_> = ledger.jobs(&everything).map(|record| record.unwrap().job).collect();
         for ends in ends {
@@ -182,8 +208,8 @@ fn an_array_longer_than_a_page_comes_in_the_order_of_its_tasks() {
         let (submit, part_of) = (Some(Timestamp(1000)), Some(PartOf::Array { array: JobId(1), task: 5000 - id }));
         Record { job: Job { id: JobId(id), submit, eligible: submit, part_of, ..Job::default() }, ..Record::default() }
     };
-    let folder = tempfile::tempdir().unwrap();
-    let mut ledger = ledger_of(&folder, &(1..5000).map(task).collect::<Vec<_>>());
+    let place = Place::new("long_array");
+    let mut ledger = ledger_of(&place, &(1..5000).map(task).collect::<Vec<_>>());
     assert!(ledger.jobs(&Query::default()).map(|record| record.unwrap().job.id.0).eq((1..5000).rev()));
 }
 
@@ -197,9 +223,9 @@ fn a_user_with_more_jobs_than_an_index_gives_at_once_gets_them_all() {
             ..Record::default()
         }
     };
-    let folder = tempfile::tempdir().unwrap();
+    let place = Place::new("many");
     let query = Query { users: vec![User { name: None, uid: Some(1) }], ..Query::default() };
-    let mut ledger = ledger_of(&folder, &(1..70_000).map(job).collect::<Vec<_>>());
+    let mut ledger = ledger_of(&place, &(1..70_000).map(job).collect::<Vec<_>>());
     assert!(ledger.jobs(&query).map(|record| record.unwrap().job.id.0).eq(1..70_000));
 }
 
@@ -210,9 +236,8 @@ fn jobs_that_arrive_out_of_order_or_are_forgotten_leave_each_digest_once() {
         let progress = Progress { end: submit, ..Progress::default() };
         Record { job: Job { id: JobId(id), submit, progress, ..Job::default() }, ..Record::default() }
     };
-    let folder = tempfile::tempdir().unwrap();
-    let mut ledger =
-        ledger_of(&folder, &(0..12_007).rev().map(|index| job(index * 7 % 12_007 + 1)).collect::<Vec<_>>());
+    let place = Place::new("forgotten");
+    let mut ledger = ledger_of(&place, &(0..12_007).rev().map(|index| job(index * 7 % 12_007 + 1)).collect::<Vec<_>>());
     while ledger.forget_jobs(Timestamp(1_000_700)).unwrap() {}
     let mut ids = |newest_first| {
         let found = digests(&mut ledger, Search { query: Query::default(), newest_first, now: Timestamp(0) });
