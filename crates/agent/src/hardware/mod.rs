@@ -16,7 +16,7 @@ pub use gpus::Named;
 use rustix::process::Pid;
 pub use settings::{BadSettings, Setup, read_settings};
 use sledger_collect::Root;
-use sledger_model::{Hardware, HardwareUse, Problem, StepId, Text};
+use sledger_model::{Hardware, HardwareUse, Micros, Point, Problem, StepId, Text};
 use source::Source;
 use span::Span;
 pub use survey::survey;
@@ -157,6 +157,12 @@ impl Watch {
         let Some(Tenant { gpus, spans, .. }) = self.tenants.get(&job) else { return HardwareUse::default() };
         let span = spans.iter().find(|span| span.step == step);
         span.map(|span| span.usage(&gpus.held_by(span, &spans[0]))).unwrap_or_default()
+    }
+
+    /// The job's totals as of each reading since the last call. `time` says how long the job has run by now.
+    pub fn take_points(&mut self, job: TenantId, time: impl Fn() -> Micros) -> Vec<(Hardware, Point)> {
+        let points = self.tenants.get_mut(&job).into_iter().flat_map(|tenant| tenant.spans[0].points.drain(..));
+        points.map(|(kind, taken, point)| (kind, Point { time: time() - taken.elapsed().into(), ..point })).collect()
     }
 
     /// The kinds that the node has, each with what was wrong with it when it was last read.

@@ -27,6 +27,7 @@ pub struct Reading {
     pub has_gaps: bool,
     /// Others come at intervals, so it may stand for its whole period.
     pub is_sample: bool,
+    pub taken: Instant,
     /// The time of the reading before.
     pub since: Option<Instant>,
     pub period: Duration,
@@ -133,7 +134,7 @@ impl Source {
             (self.probe, self.is_present, self.read) = (None, false, None);
         }
         let (has_gaps, is_sample) = (lost_some || self.is_unreadable, !self.interval.is_zero());
-        Some(Reading { hardware: self.hardware, devices, increases, has_gaps, is_sample, since, period })
+        Some(Reading { hardware: self.hardware, devices, increases, has_gaps, is_sample, taken: asked, since, period })
     }
 
     fn complain(&mut self, problem: &Problem) {

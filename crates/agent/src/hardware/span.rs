@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use sledger_model::{Bytes, Device, GpuLoad, Hardware, HardwareUse, HeldGpu, Increase, Metric, Micros, StepId, Text};
+use sledger_model::{
+    Bytes, Device, GpuLoad, Hardware, HardwareUse, HeldGpu, Increase, Metric, Micros, Point, StepId, Text,
+};
 
 use super::gpus::Share;
 use super::source::Reading;
@@ -25,6 +27,8 @@ pub struct Span {
     /// In one second, at the last reading.
     load_now: GpuLoad,
     load_of_tasks: Vec<GpuLoad>,
+    /// For the job's series, until they are taken.
+    pub points: Vec<(Hardware, Instant, Point)>,
 }
 
 #[derive(Clone, Copy)]
@@ -58,6 +62,7 @@ impl Span {
             gpus: BTreeMap::new(),
             load: GpuLoad::IDLE,
             load_of_tasks: vec![GpuLoad::IDLE; tasks as usize],
+            points: Vec::new(),
         }
     }
 
@@ -107,6 +112,17 @@ impl Span {
             seen.load_is_shared |= ours.clone().any(|share| share.is_shared);
             seen.by_others |= seen.load_is_shared || on_one.iter().any(|share| share.owner.is_none());
         }
+        if step.is_none() {
+            self.points.extend(self.point(reading.hardware).map(|point| (reading.hardware, reading.taken, point)));
+        }
+    }
+
+    fn point(&self, hardware: Hardware) -> Option<Point> {
+        let amount = |hardware, metric| {
+            let counters = self.counted.iter().filter(|((of, _, its), _)| (*of, *its) == (hardware, metric));
+            counters.map(|(_, amount)| *amount).reduce(u64::saturating_add)
+        };
+        Point::of_hardware(hardware, GpuLoad { busy: self.load.busy, ..self.load_now }, amount)
     }
 
     fn seen(&self, gpu: &Text) -> Seen {

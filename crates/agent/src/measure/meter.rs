@@ -151,6 +151,7 @@ impl Meter {
             memory_high: Some(highest.max(self.last_needed)),
             read: reading.io.map(|io| io.read).max(self.last_point.read),
             written: reading.io.map(|io| io.written).max(self.last_point.written),
+            ..Point::default()
         };
         (self.last, self.last_charge, self.last_needed) = (reading, charge, needed);
         self.advance(point)

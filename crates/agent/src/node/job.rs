@@ -5,7 +5,8 @@ use std::hash::{BuildHasher, RandomState};
 
 use minicbor::{Decode, Encode};
 use sledger_model::{
-    HardwareUse, JobId, Micros, NodeReport, Seconds, Series, Stage, StepId, StepMeasurement, Text, Timestamp, Visit,
+    HardwareSeries, HardwareUse, JobId, Micros, NodeReport, Seconds, Series, Stage, StepId, StepMeasurement, Text,
+    Timestamp, Visit,
 };
 use sledger_protocol::Moment;
 
@@ -44,6 +45,9 @@ pub struct Job {
     #[n(11)] earlier_hardware: Option<HardwareUse>,
     /// What this agent and the earlier ones had measured at the last checkpoint, of the job and of each step.
     #[n(12)] saved_hardware: Vec<(Option<StepId>, HardwareUse)>,
+    #[n(13)] #[cbor(default)] hardware_series: HardwareSeries,
+    /// Since its last point.
+    #[cbor(skip)] hardware_was_read: bool,
     #[cbor(skip)] pub folders: Folders,
     /// From `began`: when its series last went to the server.
     #[cbor(skip)] series_sent: Micros,
@@ -65,6 +69,8 @@ impl Job {
             taken: Micros(0),
             earlier_hardware: None,
             saved_hardware: Vec::new(),
+            hardware_series: HardwareSeries::default(),
+            hardware_was_read: false,
             folders: Folders::default(),
             series_sent: Micros(0),
         }
@@ -79,13 +85,24 @@ impl Job {
     /// Sums its steps' last readings.
     pub fn observe(&mut self, time: Micros, has_changed: bool) {
         self.taken = time;
+        // A job whose processes sleep still needs points to show what its hardware does.
+        let needs_point = std::mem::take(&mut self.hardware_was_read);
         if !has_changed {
-            return self.trace.rest(self.meter.rest(time));
+            let point = self.meter.rest(time);
+            return if needs_point { self.trace.push(point) } else { self.trace.rest(point) };
         }
         let all = self.steps.values().fold(self.ended_steps.unwrap_or_default(), |all, step| all + step.last);
         // The extern step holds nothing that a cgroup is trusted for, so the others' end is the job's.
         self.meter.is_closed = self.steps.values().all(|step| step.gauge.meter.is_closed || step.id == StepId::Extern);
         self.trace.push(self.meter.observe(time, all));
+    }
+
+    pub fn take_in_hardware(&mut self, tenant: TenantId, watch: &mut Watch) {
+        for (hardware, point) in watch.take_points(tenant, || super::now().uptime - self.began) {
+            let earlier = self.earlier_hardware.as_ref().map(|earlier| earlier.as_point(hardware));
+            self.hardware_series.push(hardware, point.counted_on_from(&earlier.unwrap_or_default()));
+            self.hardware_was_read = true;
+        }
     }
 
     pub fn remove_step(&mut self, id: StepId) -> Option<Step> {
@@ -153,6 +170,11 @@ impl Job {
         sender: &Sender,
     ) -> Option<NodeReport> {
         let hardware = self.hardware(tenant, step, sender.hardware);
+        let series = match step {
+            _ if !with_series => Series::default(),
+            Some(step) => step.trace.series(),
+            None => self.hardware_series.laid_over(&self.trace.series(), &hardware),
+        };
         let mut measured = match step {
             Some(step) => step.measurement(hardware),
             None => StepMeasurement {
@@ -179,7 +201,7 @@ impl Job {
             taken: step.map_or(self.taken, |step| step.taken),
             measured,
             has_cpu_counter: step.is_some_and(|step| step.gauge.has_counter()),
-            series: if with_series { step.map_or(&self.trace, |step| &step.trace).series() } else { Series::default() },
+            series,
         })
     }
 }

@@ -205,6 +205,8 @@ impl Outbox {
 
 #[cfg(test)]
 mod tests {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
     use sledger_model::{JobId, Micros, NodeReport, Point};
 
     use super::*;
@@ -212,11 +214,21 @@ mod tests {
     fn parcel(job: u32) -> Vec<u8> {
         let mut report = NodeReport::default();
         report.visit.job = JobId(job);
-        // Scrambled, so that they do not shrink to nothing.
-        let point = |time: u64| Point {
-            time: Micros(time),
-            cpu: Micros(time.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ u64::from(job)),
-            ..Point::default()
+        // Scrambled, so that they take several blocks.
+        let point = |time: u64| {
+            let scrambled = |field| BuildHasherDefault::<DefaultHasher>::new().hash_one((job, time, field));
+            let [memory_low, memory_high, gpu_memory, read, written, fabric_sent] =
+                [0, 1, 2, 3, 4, 5].map(|field| Some(Bytes(scrambled(field) >> (scrambled(field) % 32))));
+            Point {
+                time: Micros(time),
+                memory_low,
+                memory_high,
+                gpu_memory,
+                read,
+                written,
+                fabric_sent,
+                ..Point::default()
+            }
         };
         (0..1000).for_each(|time| report.series.push(point(time)));
         Parcel::seal(&[Parcel { reports: vec![report], ..Parcel::default() }])

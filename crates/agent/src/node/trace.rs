@@ -1,7 +1,7 @@
 //! The series of a step or a job, which takes no room while it is idle.
 
 use minicbor::{Decode, Encode};
-use sledger_model::{Bytes, Micros, Point, Series};
+use sledger_model::{Micros, Point, Series};
 
 #[derive(Debug, Default, Encode, Decode)]
 #[rustfmt::skip]
@@ -13,10 +13,7 @@ pub struct Trace {
 
 impl Trace {
     pub fn starting_at(time: Micros) -> Self {
-        let nothing = Some(Bytes(0));
-        let origin =
-            Point { time, cpu: Micros(0), memory_low: nothing, memory_high: nothing, read: nothing, written: nothing };
-        Self { series: Series::default(), idle: Some(origin) }
+        Self { series: Series::default(), idle: Some(Point::origin(time)) }
     }
 
     pub fn push(&mut self, point: Point) {
@@ -30,6 +27,6 @@ impl Trace {
     pub fn series(&self) -> Series {
         let mut series = self.series.clone();
         self.idle.into_iter().for_each(|point| series.push(point));
-        series
+        series.compacted()
     }
 }

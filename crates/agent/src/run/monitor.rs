@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, getpid};
 use sledger_collect::Root;
 use sledger_collect::cgroup::Cgroup;
-use sledger_model::{Bytes, Micros, Point, Step, StepId};
+use sledger_model::{Micros, Point, Step, StepId};
 
 use super::recorder::Recorder;
 use super::step::RunningStep;
@@ -66,16 +66,7 @@ impl Monitor {
         }
         let gpus = step.allocated.gpus().unwrap_or(0);
         self.hardware.begin(THE_JOB, step.id, step.tasks.unwrap_or(1), gpus, &|_| owners(&self.steps));
-        let nothing = Some(Bytes(0));
-        let origin = Point {
-            time: self.time(),
-            cpu: Micros(0),
-            memory_low: nothing,
-            memory_high: nothing,
-            read: nothing,
-            written: nothing,
-        };
-        self.recorder.add_step(step, origin);
+        self.recorder.add_step(step, Point::origin(self.time()));
     }
 
     fn tasks(&mut self) -> impl Iterator<Item = &mut Task> {
@@ -171,6 +162,9 @@ impl Monitor {
         let all = (1..self.steps.len()).fold(self.ended_steps + script, |sum, index| sum + self.observe_step(index).0);
         let point = self.meter.as_mut().map_or(script_point, |meter| meter.observe(script_point.time, all));
         let usage = self.meter.as_ref().or(self.steps[0].meter()).map(Meter::usage).unwrap_or_default();
+        for (hardware, point) in self.hardware.take_points(THE_JOB, || self.started.elapsed().into()) {
+            self.recorder.hardware_series.push(hardware, point);
+        }
         self.recorder.update_job(usage, self.hardware.usage(THE_JOB, None), point);
     }
 

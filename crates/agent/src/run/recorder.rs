@@ -4,7 +4,8 @@ use std::io;
 use std::time::{Duration, Instant, SystemTime};
 
 use sledger_model::{
-    HardwareUse, Measurement, Point, Progress, Record, Series, Step, StepId, StepMeasurement, StepSeries, Usage,
+    HardwareSeries, HardwareUse, Measurement, Point, Progress, Record, Series, Step, StepId, StepMeasurement,
+    StepSeries, Usage,
 };
 
 use crate::measure::Budget;
@@ -12,6 +13,8 @@ use crate::spool::{HEARTBEAT, Slot};
 
 pub struct Recorder {
     pub record: Record,
+    /// They enter the job's series as the record is written.
+    pub hardware_series: HardwareSeries,
     slot: Option<Slot>,
     began: Instant,
     saved: Instant,
@@ -26,7 +29,8 @@ fn index(step: StepId) -> usize {
 impl Recorder {
     pub fn new(record: Record, slot: Option<Slot>) -> Self {
         let now = Instant::now();
-        Self { record, slot, began: now, saved: now, budget: Budget::new(10_000, Duration::from_millis(3)) }
+        let budget = Budget::new(10_000, Duration::from_millis(3));
+        Self { record, hardware_series: HardwareSeries::default(), slot, began: now, saved: now, budget }
     }
 
     fn measurement(&mut self) -> &mut Measurement {
@@ -42,7 +46,8 @@ impl Recorder {
         let series = &mut self.record.series;
         if series.len() == 1 {
             // Until now the script's series was the job's.
-            series.push(StepSeries { step: Some(StepId::Batch), ..series[0].clone() });
+            let without_hardware = HardwareSeries::default().laid_over(&series[0].series, &HardwareUse::default());
+            series.push(StepSeries { step: Some(StepId::Batch), series: without_hardware });
         }
         series.push(StepSeries { step: Some(step.id).filter(|id| *id != StepId::Batch), series: Series::default() });
         series.last_mut().expect("just pushed").series.push(origin);
@@ -70,6 +75,9 @@ impl Recorder {
     pub fn end_step(&mut self, step: StepId, outcome: Progress) {
         end(&mut self.record.steps[index(step)].progress, outcome);
         self.measurement().steps[index(step)].come_to_rest();
+        if let Some(own) = self.record.series.get_mut(index(step) + 1) {
+            own.series = own.series.compacted();
+        }
     }
 
     /// When the record must next be written to show that we are alive.
@@ -89,7 +97,10 @@ impl Recorder {
         self.record.job.revision += 1;
         if let Some(slot) = &self.slot {
             // A later write may succeed. If the last does not, that is reported.
-            let _ = self.budget.spend(|| slot.update(&self.record));
+            let _ = self.budget.spend(|| {
+                enter(&self.hardware_series, &mut self.record);
+                slot.update(&self.record)
+            });
         }
         self.saved = Instant::now();
     }
@@ -97,12 +108,20 @@ impl Recorder {
     /// Also tells whether the record was stored, if there is anywhere to store it.
     pub fn finish(mut self, outcome: Progress) -> (Record, Option<io::Result<()>>) {
         end(&mut self.record.job.progress, outcome);
+        enter(&self.hardware_series, &mut self.record);
         if let Some(measured) = &mut self.record.measurement {
             (measured.usage.present, measured.hardware.gpu_load_now, measured.taken) = (None, None, None);
         }
         self.record.job.revision += 1;
         let stored = self.slot.map(|slot| slot.finish(&self.record));
         (self.record, stored)
+    }
+}
+
+fn enter(hardware: &HardwareSeries, record: &mut Record) {
+    if let (Some(of_job), Some(measured), false) = (record.series.first_mut(), &record.measurement, hardware.is_empty())
+    {
+        of_job.series = hardware.laid_over(&of_job.series, &measured.hardware);
     }
 }
 

@@ -78,6 +78,12 @@ fn series(record: &Record, step: Option<StepId>) -> Option<Value> {
         "memory_high_bytes": sizes(|point| point.memory_high),
         "read_bytes": sizes(|point| point.read),
         "written_bytes": sizes(|point| point.written),
+        "gpu_busy_seconds": points.iter().map(|point| point.gpu_busy.map(|busy| busy.as_seconds())).collect::<Value>(),
+        "gpu_memory_bytes": sizes(|point| point.gpu_memory),
+        "lustre_read_bytes": sizes(|point| point.lustre_read),
+        "lustre_written_bytes": sizes(|point| point.lustre_written),
+        "fabric_received_bytes": sizes(|point| point.fabric_received),
+        "fabric_sent_bytes": sizes(|point| point.fabric_sent),
     }))
 }
 

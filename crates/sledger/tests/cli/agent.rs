@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::daemons::{Daemon, Served, is_final};
+use crate::hardware::figures;
 use crate::site::{MIB, Site, assert_near, eventually};
 
 fn await_figure(served: &Served, job: u32, key: &str, is_enough: impl Fn(f64) -> bool) -> Value {
@@ -122,6 +123,33 @@ fn the_nodes_counters_are_a_jobs_own_only_while_it_is_alone() {
 }
 
 #[test]
+fn a_sleeping_jobs_series_follows_the_fabric_across_a_restart_of_the_agent() {
+    let served = Served::new(Site::new(), "[sources]\nfabric.interval = 1");
+    served.record([1], "RUNNING");
+    served.site.shell(&format!("cp -r {}/sys root", crate::site::testdata("node/infiniband"))).success();
+    let (agent, folder) = (served.start_agent(&[]), "system.slice/slurmstepd.scope/job_1");
+    let _step = served.start_step(&[&format!("{folder}/step_batch/user/task_0")], "exec sleep 600");
+    let sent = || served.job(1)["fabric"]["sent_bytes"].as_f64();
+    let send_beyond = |so_far: Option<f64>| {
+        let count = "count=root/sys/class/infiniband/mlx5_0/ports/1/counters/port_xmit_data";
+        eventually(|| {
+            served.site.shell(&format!("{count}; echo $(($(<$count) + 250)) >new; mv new $count")).success();
+            sent() > so_far
+        });
+    };
+    send_beyond(Some(0.0));
+    agent.stop();
+    let _agent = served.start_agent(&[]);
+    eventually(|| served.job(1)["fabric"]["has_gaps"] == true);
+    send_beyond(sent());
+    served.remove_cgroup(folder);
+    let series = || figures(&served.job(1), "fabric_sent_bytes");
+    eventually(|| is_final(&served.job(1)) && series().last().copied() == sent());
+    let series = series();
+    assert!(series[0] == 0.0 && series.is_sorted() && series.len() > 3, "{series:?}");
+}
+
+#[test]
 fn each_job_gets_the_gpu_that_slurm_gave_it_whether_it_uses_it_or_not() {
     let site = crate::nvidia::with_gpus(crate::nvidia::TWO_GPUS);
     site.shell("rm -rf root/proc; cp $(which bash) slurmstepd").success();
@@ -149,4 +177,5 @@ fn each_job_gets_the_gpu_that_slurm_gave_it_whether_it_uses_it_or_not() {
     eventually(|| on_gpus(1) == json!(["GPU-bbbb", null, 1 << 30]) && on_gpus(2) == json!(["GPU-aaaa", null, 0]));
     eventually(|| served.ok("top --sort gpu").lines().skip(2).map(|line| line.contains(" 0.60 ")).eq([true, false]));
     assert!(served.ok("sstat -nP -j 1.batch -o TRESUsageInMax").contains("gres/gpumem=1G"));
+    eventually(|| figures(&served.job(1), "gpu_memory_bytes").last() == Some(&(1024.0 * MIB)));
 }

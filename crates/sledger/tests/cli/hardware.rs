@@ -5,7 +5,7 @@ use std::os::unix::net::UnixDatagram;
 use serde_json::{Value, json};
 
 use crate::node::with_hardware;
-use crate::site::{Site, assert_near};
+use crate::site::{MIB, Site, assert_near};
 
 /// Each writes its file in one step, as the kernel's would appear.
 const TOOLS: &str = r#"#!/bin/bash
@@ -43,6 +43,27 @@ pub fn assert_load(utilization: &Value, load: f64) {
 fn lustre(of: &Value) -> Value {
     let mebibytes = |key: &str| of["lustre"][key].as_u64().map(|bytes| bytes >> 20);
     json!([mebibytes("read_bytes"), mebibytes("written_bytes"), of["lustre"]["has_gaps"]])
+}
+
+/// The values of a job's series that are not null.
+pub fn figures(job: &Value, key: &str) -> Vec<f64> {
+    job["series"][key].as_array().into_iter().flatten().filter_map(Value::as_f64).collect()
+}
+
+#[test]
+fn the_series_spreads_each_increase_over_the_samples_and_ends_at_the_total() {
+    let site = with_hardware(&["infiniband"]);
+    prepare(&site, "lustre a-1 5000 7000");
+    let job = run(&site, "lustre a-1 5100 7040; port 1250; sleep 2");
+    let (seconds, read) = (figures(&job, "seconds"), figures(&job, "lustre_read_bytes"));
+    let last = seconds.len() - 1;
+    for (second, read) in seconds.iter().zip(&read) {
+        assert_near(&json!(read / 100.0 / MIB), (second - seconds[0]) / (seconds[last] - seconds[0]), 0.35);
+    }
+    let ends = ["lustre_read", "lustre_written", "fabric_received", "fabric_sent"]
+        .map(|key| [0, last].map(|index| figures(&job, &format!("{key}_bytes"))[index]));
+    assert_eq!(ends, [[0.0, 100.0 * MIB], [0.0, 40.0 * MIB], [0.0, 0.0], [0.0, 4000.0]]);
+    assert!(figures(&job, "gpu_busy_seconds").is_empty() && figures(&job, "gpu_memory_bytes").is_empty());
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::hardware::{assert_load, script};
+use crate::hardware::{assert_load, figures, script};
 use crate::node::with_hardware;
 use crate::site::{Outcome, Site, project};
 
@@ -43,7 +43,7 @@ fn names(job: &Value) -> Vec<&str> {
 fn a_gpu_that_is_held_and_not_used_shows_as_idle() {
     let site = with_gpus(&format!("{TWO_GPUS}process GPU-aaaa 1 500 90\n"));
     let job = run(&site, "", "sed -i 's/2000000/2040000/; s/1000000/9000000/' gpus");
-    assert_eq!(job["gpu"], Value::Null);
+    assert!(job["gpu"].is_null() && figures(&job, "gpu_busy_seconds").is_empty());
     call(&site, "", "run --gres=gpu:1 -- sh -c 'sleep 0.3; sed -i s/2040000/2100000/ gpus'").success();
     let job = site.job("");
     assert_eq!(names(&job), ["GPU-bbbb"]);
@@ -82,6 +82,9 @@ fn a_job_gets_its_own_processes_load_and_not_its_neighbours() {
         json!([true, false, 3u64 << 30])
     );
     assert_eq!((&job["steps"][0]["gpu"], &job["gpu"]["basis"]), (&Value::Null, &json!("sampled")));
+    assert_eq!(figures(&job, "gpu_busy_seconds").last().copied(), job["gpu"]["busy_seconds"].as_f64());
+    assert_eq!(figures(&job, "gpu_memory_bytes").into_iter().reduce(f64::max), Some((3u64 << 30) as f64));
+    assert_eq!(job["steps"][0]["series"]["gpu_busy_seconds"][0], Value::Null);
     let line = site.list("-j 1.0 -o TRESUsageInTot,TRESUsageInMax,TRESUsageInMaxTask,NodeWide").remove(0);
     let expected = ["gres/gpumem=3G,", "gres/gpumem=2G,", "gres/gpumem=1,gres/gpuutil=1,", "energy"];
     assert!(line.split('|').zip(expected).all(|(field, part)| field.contains(part)), "{line}");

@@ -205,6 +205,7 @@ impl Tracker {
 
     pub fn tend_hardware(&mut self) {
         self.hardware.tick(&|job| owners(&self.jobs, job));
+        self.jobs.iter_mut().for_each(|(tenant, job)| job.take_in_hardware(*tenant, &mut self.hardware));
     }
 
     fn stage_of_the_ended(&self) -> Stage {
@@ -235,7 +236,8 @@ impl Tracker {
         while let Some(step) = self.jobs.get(&tenant).and_then(|job| job.steps.keys().next_back()) {
             self.end_step((tenant, *step), now);
         }
-        let Some(job) = self.jobs.remove(&tenant) else { return };
+        let Some(mut job) = self.jobs.remove(&tenant) else { return };
+        job.take_in_hardware(tenant, &mut self.hardware);
         let report = job.report(tenant, None, self.stage_of_the_ended(), true, &self.sender(now));
         self.ended.extend(report.filter(|_| job.has_run()));
         let is_back = self.jobs.values().any(|other| other.name == job.name);
