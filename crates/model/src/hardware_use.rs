@@ -57,6 +57,8 @@ pub struct HeldGpu {
     #[n(3)] pub had_others: bool,
     /// Nor is its load, since the driver did not tell them apart.
     #[n(4)] pub load_is_shared: bool,
+    /// All that the device has.
+    #[n(5)] pub memory: Option<Bytes>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]

@@ -153,6 +153,7 @@ impl Span {
                 load: if_known(load),
                 had_others: by_others,
                 load_is_shared,
+                memory: gpu.gpu.as_ref().and_then(|gpu| gpu.memory),
             }
         };
         HardwareUse {
