@@ -57,6 +57,10 @@ impl Request {
 }
 
 impl Digest {
+    fn has_run(&self) -> bool {
+        self.elapsed.is_some() && self.state.is_some_and(State::is_final)
+    }
+
     pub fn memory_a_node(&self) -> Option<Mebibytes> {
         Some(Mebibytes(self.memory?.0 / u64::from(self.node_count.unwrap_or(1).max(1)))).filter(|each| each.0 > 0)
     }
@@ -129,6 +133,10 @@ pub struct Advice {
 }
 
 impl Advice {
+    pub fn has_news(&self) -> bool {
+        self.changes_anything() || self.idle_gpu_runs.is_some()
+    }
+
     pub fn changes_anything(&self) -> bool {
         self.memory.advised.is_some() || self.time.advised.is_some() || self.cpus.advised.is_some()
     }
@@ -199,6 +207,23 @@ struct Runs {
     timed_out_at: Seconds,
 }
 
+/// Of each script, the latest run that has ended.
+#[derive(Default)]
+pub struct Latest(HashMap<Family, Digest>);
+
+impl Latest {
+    /// Newest first.
+    pub fn offer(&mut self, run: &Digest) {
+        if run.has_run() {
+            self.0.entry(Family::of(run)).or_insert_with(|| run.clone());
+        }
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = &Digest> {
+        self.0.values()
+    }
+}
+
 /// What past runs showed.
 #[derive(Default)]
 pub struct Experience(HashMap<Family, Runs>);
@@ -206,7 +231,7 @@ pub struct Experience(HashMap<Family, Runs>);
 impl Experience {
     /// Oldest first. One that has not both started and ended tells nothing.
     pub fn learn(&mut self, run: &Digest) {
-        if run.elapsed.is_none() || !run.state.is_some_and(State::is_final) {
+        if !run.has_run() {
             return;
         }
         let (family, timed_out) = (self.0.entry(Family::of(run)).or_default(), run.state == Some(State::Timeout));
@@ -232,12 +257,6 @@ impl Experience {
             is_one_task: run.particulars.tasks == Some(1) && run.node_count == Some(1),
             gpu_efficiency: run.gpu_use().map(|gpu| gpu.efficiency()),
         });
-    }
-
-    /// For each script, on the request that it made last.
-    pub fn all_advice(&self) -> impl Iterator<Item = Advice> {
-        let latest = |(latest, _): &&(Digest, _)| (latest.filed, latest.particulars.id);
-        self.0.values().filter_map(move |family| self.advice(&family.by_request.values().max_by_key(latest)?.0))
     }
 
     /// For a run like this one. None if there has been none.

@@ -123,7 +123,7 @@ impl Record {
     }
 
     /// For a job that was killed for memory, one node's limit: a step's own, or else the job's.
-    pub(crate) fn memory_limit_reached(&self) -> Option<Bytes> {
+    pub fn memory_limit_reached(&self) -> Option<Bytes> {
         let Self { job, steps, .. } = self;
         let killed = steps.iter().filter(|step| step.progress.state == Some(State::OutOfMemory));
         let of_step =

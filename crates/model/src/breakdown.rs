@@ -52,7 +52,8 @@ impl Breakdown {
     pub fn tells_of_jobs(&self) -> bool {
         let Query { names, hosts, states, .. } = &self.query;
         let by_job = self.groupings.iter().flat_map(|grouping| &grouping.keys).any(|key| !key.is_of_payer());
-        by_job || !names.is_empty() || hosts.is_some() || !states.is_empty()
+        // A price can single jobs out, and a refusal names one.
+        by_job || self.prices.is_some() || !names.is_empty() || hosts.is_some() || !states.is_empty()
     }
 }
 

@@ -22,7 +22,7 @@ fn latest(mut reports: Vec<NodeReport>) -> Vec<NodeReport> {
         if is_same {
             // An agent that was killed has forgotten the peaks since its last checkpoint.
             newer.measured.cover(&older.measured);
-            if newer.series.points().is_empty() {
+            if newer.series.is_empty() {
                 newer.series = std::mem::take(&mut older.series);
             }
         }
@@ -111,7 +111,7 @@ fn measure_step(step: &Step, reports: &[NodeReport]) -> Option<StepMeasurement> 
 
 fn series_of<'a>(reports: impl Iterator<Item = &'a NodeReport>, origin: Timestamp) -> Series {
     let shifted = reports.map(|report| (report.visit.began.since(origin).micros(), &report.series));
-    Series::sum(&shifted.filter(|(_, series)| !series.points().is_empty()).collect::<Vec<_>>())
+    Series::sum(&shifted.filter(|(_, series)| !series.is_empty()).collect::<Vec<_>>())
 }
 
 /// A job visits a node again if nothing held its cgroup between two steps.
@@ -178,7 +178,7 @@ impl Record {
         }
         self.steps.append(&mut unrecorded);
         self.steps.sort_by_key(Step::key);
-        series.retain(|each| !each.series.points().is_empty());
+        series.retain(|each| !each.series.is_empty());
         self.series = series;
         self.measurement = Some(Box::new(self.measure_job(measured, &reports, by_node(&reports, origin))));
     }

@@ -1,5 +1,6 @@
 //! What sledger itself measured, kept apart from the scheduler's record.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Add;
@@ -374,6 +375,17 @@ impl Record {
     pub fn programs(&self) -> Vec<Program> {
         let steps = self.measurement.iter().flat_map(|measurement| &measurement.steps);
         Program::combine(steps.flat_map(|step| step.programs.iter().cloned()))
+    }
+
+    /// Those that were measured. A job of `run` has one.
+    pub fn nodes(&self) -> Cow<'_, [NodeUse]> {
+        let Some(measured) = &self.measurement else { return Cow::Borrowed(&[]) };
+        if !measured.nodes.is_empty() {
+            return Cow::Borrowed(&measured.nodes);
+        }
+        let series = self.series.iter().find(|each| each.step.is_none()).map(|each| each.series.clone());
+        let (name, hardware) = (self.job.nodes.clone(), measured.hardware.clone());
+        vec![NodeUse { name, usage: measured.usage, hardware, series: series.unwrap_or_default() }].into()
     }
 
     /// Puts measured usage in the place of whatever the scheduler reported for the same steps.

@@ -6,7 +6,9 @@ use std::ops::RangeInclusive;
 use minicbor::{Decode, Encode};
 
 use crate::hostlist::Hosts;
-use crate::{Job, Note, Notes, Payer, Scope, Seconds, Selection, Source, State, Step, Text, TimeLimit, Timestamp};
+use crate::{
+    Digest, Job, Note, Notes, Payer, Scope, Seconds, Selection, Source, State, Step, Text, TimeLimit, Timestamp,
+};
 
 /// It holds its start, and not its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -163,7 +165,7 @@ fn fits(pattern: &str, name: &str) -> bool {
     rest.is_some_and(|rest| rest.ends_with(last))
 }
 
-/// A search of digests goes by these three, [`Query::wants_payer`] and [`Query::is_on_hosts`] alone. It finds every run.
+/// A search of digests goes by these and [`Query::wants_payer`] alone. It finds every run.
 impl Query {
     /// Whether any of the time from a job's submission to its end is in the window.
     pub fn meets(&self, life: RangeInclusive<Timestamp>) -> bool {
@@ -172,6 +174,14 @@ impl Query {
 
     pub fn wants_outcome(&self, state: Option<State>, is_self_reported: bool) -> bool {
         is_among(&self.states, state) && self.self_reported.is_none_or(|wanted| wanted == is_self_reported)
+    }
+
+    /// All but its payer.
+    pub fn wants_digest(&self, job: &Digest) -> bool {
+        self.meets(job.life())
+            && self.wants_outcome(job.state, job.is_self_reported)
+            && self.wants_name(&job.particulars.name)
+            && self.is_on_hosts(&job.particulars.nodes)
     }
 
     pub fn wants_name(&self, name: &str) -> bool {

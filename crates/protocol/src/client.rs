@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use minicbor::{Decode, Encode};
-use sledger_model::{Query, encode};
+use sledger_model::{Query, Search, encode};
 use ureq::http::{StatusCode, Uri};
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::{Agent, BodyReader};
@@ -187,6 +187,10 @@ impl Client {
 
     pub fn pages(&mut self, query: &Query) -> Result<Pages, Error> {
         Ok(Pages(Some(self.call(route::PAGES, Some(&encode(query)))?)))
+    }
+
+    pub fn digests(&mut self, search: &Search) -> Result<Pages, Error> {
+        Ok(Pages(Some(self.call(route::DIGESTS, Some(&encode(search)))?)))
     }
 }
 

@@ -22,6 +22,7 @@ pub const SMALL_BODY: usize = 32 << 10;
 pub mod route {
     pub const SHIPMENTS: &str = "/v1/shipments";
     pub const PAGES: &str = "/v1/ledger/pages";
+    pub const DIGESTS: &str = "/v1/ledger/digests";
     pub const QUESTIONS: &str = "/v1/ledger/questions";
     pub const BATCHES: &str = "/v1/ledger/batches";
     pub const BACKUP: &str = "/v1/backup";

@@ -1,7 +1,7 @@
 //! What commands ask.
 
 use minicbor::{Decode, Encode};
-use sledger_model::{Horizon, Problem, Query, Seconds, Sums, Text, Timestamp, Window};
+use sledger_model::{Breakdown, Horizon, Problem, Query, Seconds, Sums, Text, Timestamp, Window};
 
 /// Each names the type of its answer.
 #[derive(Clone, Debug, Encode, Decode)]
@@ -29,6 +29,8 @@ pub enum Question {
     #[n(9)] IssueToken { #[n(0)] user: Option<Text>, #[n(1)] role: Role, #[n(2)] life: Seconds },
     /// `u32`
     #[n(10)] RevokeTokens { #[n(0)] user: Option<Text> },
+    /// `Vec<Vec<Line>>`
+    #[n(11)] Usage(#[n(0)] Box<Breakdown>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use sledger_model::{Basis, Bytes, Figure, Micros};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub const NOT_MEASURED: &str = "not measured";
 
@@ -11,7 +12,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     let steers = |character: char| {
         character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    if !text.contains(steers) {
+    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) || !text.contains(steers) {
         return text.into();
     }
     text.chars()
@@ -19,14 +20,49 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         .collect()
 }
 
-/// Printable, and at most `width` characters long.
+/// Printable, and at most `width` columns wide.
 pub fn clipped(text: &str, width: usize) -> String {
     let text = printable(text);
-    if text.chars().count() <= width {
-        text.into_owned()
-    } else {
-        text.chars().take(width - 1).chain(['…']).collect()
+    if text.width() <= width {
+        return text.into_owned();
     }
+    let mut taken = 0;
+    let fits = |character: &char| {
+        taken += character.width().unwrap_or(0);
+        taken < width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// With a capital and a full stop.
+pub fn sentence(words: &str) -> String {
+    let mut letters = words.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}
+
+/// `12,345.60`
+pub fn grouped(number: f64, decimals: usize) -> String {
+    let mut text = format!("{number:.decimals$}");
+    let (first, point) = (usize::from(text.starts_with('-')), text.find('.').unwrap_or(text.len()));
+    (first + 1..point).rev().skip(2).step_by(3).for_each(|place| text.insert(place, ','));
+    text
+}
+
+/// With decimals only while it is small. What is not nothing never looks it.
+pub fn amount(number: f64) -> String {
+    match number {
+        0.0 => "0".to_owned(),
+        ..0.005 => "<0.01".to_owned(),
+        ..1.0 => grouped(number, 2),
+        ..100.0 => grouped(number, 1),
+        _ => grouped(number, 0),
+    }
+}
+
+/// With a decimal where it would otherwise pass for none or for all.
+pub fn whole_percent(fraction: f64) -> String {
+    let is_near_an_end = (0.0005..0.015).contains(&fraction) || (0.995..0.9995).contains(&fraction);
+    if is_near_an_end { percent(fraction) } else { format!("{:.0}%", fraction * 100.0) }
 }
 
 pub fn bytes(Bytes(bytes): Bytes) -> String {

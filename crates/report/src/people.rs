@@ -1,5 +1,7 @@
 //! Users and groups as this machine knows them. Each is looked up once, since a lookup may cross the network.
 
+use std::borrow::Cow;
+
 use sledger_model::{Note, Payer, Record, Text, User};
 use uzers::os::unix::UserExt;
 use uzers::{Groups, Users, UsersCache};
@@ -36,9 +38,19 @@ pub fn user(typed: &str) -> User {
     }
 }
 
+pub fn this_user() -> User {
+    let uid = uzers::get_current_uid();
+    User { name: user_name(uid), uid: Some(uid) }
+}
+
+/// Empty if the record has neither a name nor a uid.
+pub fn name_if_known(payer: &Payer) -> Cow<'_, str> {
+    let by_uid = |uid| user_name(uid).map_or(uid.to_string(), |name| name.to_string()).into();
+    payer.uid.filter(|_| payer.user.is_empty()).map_or((*payer.user).into(), by_uid)
+}
+
 pub fn name_of(payer: &Payer) -> Text {
-    let by_uid = || payer.uid.map(|uid| user_name(uid).unwrap_or(uid.to_string().into()));
-    payer.user.known().map(Text::from).or_else(by_uid).unwrap_or("unknown".into())
+    Some(name_if_known(payer)).filter(|name| !name.is_empty()).map_or("unknown".into(), Text::from)
 }
 
 pub fn group_of(record: &Record) -> Option<Text> {

@@ -1,7 +1,7 @@
 //! Running jobs: what they use now, beside what they hold.
 
 use sledger_model::{
-    Assessment, Bytes, GpuLoad, Parts, Present, Query, Record, Seconds, State, Text, Timestamp, Window,
+    Assessment, Bytes, GpuLoad, Measurement, Parts, Present, Query, Record, Seconds, State, Text, Timestamp, Window,
 };
 
 use crate::human::{self, clipped};
@@ -43,13 +43,18 @@ impl Running {
         Query { window, states: vec![State::Running], parts: Parts { steps: true, ..Parts::default() }, ..query }
     }
 
+    /// Its measurement, if that says anything of the present.
+    pub fn current(record: &Record, now: Timestamp) -> Option<&Measurement> {
+        record
+            .measurement
+            .as_deref()
+            .filter(|measured| measured.taken.is_some_and(|taken| now.since(taken) <= STALE_AFTER))
+    }
+
     /// Of a prepared record.
     pub fn of(record: &Record, now: Timestamp) -> Self {
         let (job, held) = (&record.job, Assessment::of(record, now));
-        let current = record
-            .measurement
-            .as_ref()
-            .filter(|measured| measured.taken.is_some_and(|taken| now.since(taken) <= STALE_AFTER));
+        let current = Self::current(record, now);
         Self {
             id: crate::job::id(job),
             cluster: job.cluster.clone(),

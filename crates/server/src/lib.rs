@@ -7,6 +7,7 @@ mod gate;
 mod identity;
 mod limits;
 mod listen;
+mod personal;
 mod readers;
 mod refusal;
 mod routes;

@@ -87,7 +87,7 @@ pub fn bind_unix(path: &Path) -> Result<UnixListener> {
     bind().with_context(|| format!("cannot listen on {}", path.display()))
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, router: Router) {
+pub async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, router: Router) {
     let peer = Arc::new(peer);
     let service = hyper::service::service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(Arc::clone(&peer));
@@ -100,7 +100,7 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, route
 }
 
 /// Accepting fails while no file can be opened.
-async fn pause() {
+pub async fn pause() {
     tokio::time::sleep(Duration::from_millis(100)).await;
 }
 

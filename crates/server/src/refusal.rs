@@ -53,6 +53,17 @@ impl From<sledger_ledger::Error> for Refusal {
     }
 }
 
+/// From a report, which passes on what the gate and the ledger gave it.
+impl From<anyhow::Error> for Refusal {
+    fn from(error: anyhow::Error) -> Self {
+        if error.is::<sledger_report::Unanswerable>() {
+            return Self::bad(error);
+        }
+        let known = error.downcast::<Self>().or_else(|error| error.downcast::<sledger_ledger::Error>().map(Self::from));
+        known.unwrap_or_else(Self::unavailable)
+    }
+}
+
 impl From<std::io::Error> for Refusal {
     fn from(error: std::io::Error) -> Self {
         Self::unavailable(error)

@@ -2,10 +2,10 @@
 
 mod admin;
 mod agent;
+mod answers;
 mod audit;
 mod import;
 mod inventory;
-mod job;
 mod link;
 mod location;
 mod node;
@@ -55,7 +55,17 @@ enum Action {
     /// Run a command or a batch script, and record what it uses
     Run(Deferred<run::Arguments>),
     /// Show what one job asked for and what it used
-    Job(Deferred<job::Arguments>),
+    Job(Deferred<answers::job::Arguments>),
+    /// List jobs with their CPU, memory, GPU and time efficiency
+    Jobs(Deferred<answers::jobs::Arguments>),
+    /// Draw #SBATCH lines for next time from like runs
+    Advise(Deferred<answers::advise::Arguments>),
+    /// Sum up what was allocated and used, and the waits, or make a bill
+    Usage(Deferred<answers::usage::Arguments>),
+    /// Show who and what leaves most idle, and which running jobs do so now
+    Waste(Deferred<answers::waste::Arguments>),
+    /// Write jobs, steps or series as Parquet, CSV or JSON Lines
+    Export(Deferred<answers::export::Arguments>),
     /// List jobs and steps as Slurm's sacct does
     Sacct(Deferred<sacct::Arguments>),
     /// Show running steps as Slurm's sstat does
@@ -76,11 +86,11 @@ enum Action {
     Node(Deferred<node::Arguments>),
     /// List this machine's or a Cray's nodes, or write Slurm's configuration for them
     Inventory(Deferred<inventory::Arguments>),
-    /// Sum every job again for sreport. Storing a job keeps the sums current, so this only checks or repairs them
+    /// Sum every job again for sreport and usage. Storing a job keeps the sums current, so this only checks or repairs them
     Rollup,
     /// Write the settings, the certificate and the systemd units for a cluster
     Setup(Deferred<admin::setup::Arguments>),
-    /// Keep a cluster's ledger: follow slurmdbd, take in agents' measurements, and answer
+    /// Keep a cluster's ledger and answer for it, or with --open show your own in a browser
     Serve(Deferred<serve::Arguments>),
     /// Measure Slurm's jobs on this node, for the server
     Agent(Deferred<agent::Arguments>),
@@ -148,6 +158,11 @@ fn dispatch(mut words: Vec<OsString>) -> anyhow::Result<u8> {
         Action::Backup(arguments) => arguments.0.copy(&location)?,
         Action::Token(arguments) => arguments.0.issue(&location)?,
         Action::Job(arguments) => arguments.0.show(&location, view)?,
+        Action::Jobs(arguments) => arguments.0.list(&location)?,
+        Action::Advise(arguments) => arguments.0.advise(&location)?,
+        Action::Usage(arguments) => arguments.0.report(&location)?,
+        Action::Waste(arguments) => arguments.0.report(&location)?,
+        Action::Export(arguments) => arguments.0.export(&location)?,
         Action::Sacct(arguments) => arguments.0.list(own_words, &location, view)?,
         Action::Link(arguments) => arguments.0.link(&location)?,
         Action::Import(arguments) => arguments.0.import(&location)?,

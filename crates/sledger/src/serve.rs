@@ -1,7 +1,9 @@
 //! `sledger serve`
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -16,6 +18,9 @@ use crate::location::{Location, fold_in};
 #[derive(clap::Args)]
 #[command(after_help = "Each option overrides its like in the [server] table of the settings file.")]
 pub struct Arguments {
+    /// Only show your ledger's pages, in your browser and to nobody else, until Ctrl-C. It reads no settings
+    #[arg(long, conflicts_with_all = ["socket", "slurmdbd_conf", "config"])]
+    open: bool,
     /// Also listen here, such as 127.0.0.1:6821. Anywhere but on loopback it needs a certificate and a key
     #[arg(long, value_name = "ADDRESS:PORT")]
     listen: Option<SocketAddr>,
@@ -30,8 +35,26 @@ pub struct Arguments {
     config: Option<PathBuf>,
 }
 
+fn open_browser(address: &str) {
+    let mut browser = Command::new(crate::site::variable("BROWSER").unwrap_or("xdg-open".to_owned()));
+    // With no desktop it fails or has no terminal to take over, and the address that was printed serves.
+    browser.arg(address).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+    std::thread::spawn(move || browser.status());
+}
+
 impl Arguments {
+    fn show_own_pages(&self, location: &Location) -> Result<()> {
+        let server = Server::new(location.open_file(false)?, Settings::default(), fold_in)?;
+        server.serve_own_user(self.listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into()), |address| {
+            say(format_args!("your pages are at {address} until Ctrl-C"));
+            open_browser(address);
+        })
+    }
+
     pub fn serve(self, location: &Location) -> Result<()> {
+        if self.open {
+            return self.show_own_pages(location);
+        }
         let settings = crate::settings::Settings::<IgnoredAny, Settings>::load(self.config.as_deref())?.server;
         let database = self
             .slurmdbd_conf

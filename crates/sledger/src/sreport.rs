@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Context, Result, ensure};
 use sledger_agent::run::CLUSTER as OWN_CLUSTER;
 use sledger_agent::say;
-use sledger_model::{Horizon, Query, Record, SiteRecord, Sums, Text, Totals, Window, is_named};
-use sledger_report::sreport::{History, Request, Settings, Unit};
+use sledger_model::{Text, is_named};
+use sledger_report::sreport::{Request, Settings, Unit};
 use sledger_report::table::{Layout, Table, abbreviates};
 use sledger_report::{View, printable};
 use sledger_slurm::lists;
@@ -86,30 +86,11 @@ fn layout(trailing: Option<bool>) -> Layout {
     trailing.map_or(Layout::Fixed, |trailing| Layout::Delimited { delimiter: "|".to_owned(), trailing })
 }
 
-struct Stored(Store);
-
-impl History for Stored {
-    fn site(&mut self, kind: &str, window: Option<Window>) -> Result<Vec<SiteRecord>> {
-        match window {
-            Some(window) => self.0.site_records_in(kind, window),
-            None => self.0.site_records(kind),
-        }
-    }
-
-    fn totals(&mut self, window: Window, sums: Sums, horizon: Horizon) -> Result<Totals> {
-        self.0.totals(window, sums, horizon)
-    }
-
-    fn each_job(&mut self, query: &Query, each: &mut dyn FnMut(Record)) -> Result<()> {
-        self.0.each_job(query, each)
-    }
-}
-
 struct Session {
     arguments: Arguments,
     settings: Settings,
     site: Site,
-    history: Stored,
+    history: Store,
 }
 
 impl Arguments {
@@ -131,7 +112,7 @@ impl Arguments {
             time_format: site::time_format(),
         };
         let words = if self.version { vec!["version".to_owned()] } else { std::mem::take(&mut self.words) };
-        let mut session = Session { arguments: self, settings, site, history: Stored(ledger) };
+        let mut session = Session { arguments: self, settings, site, history: ledger };
         if words.is_empty() { session.converse() } else { session.obey(&words).map(|_| 0) }
     }
 }

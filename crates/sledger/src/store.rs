@@ -4,11 +4,14 @@ use anyhow::{Context, Result};
 use minicbor::Decode;
 use sledger_agent::run::CLUSTER as OWN_CLUSTER;
 use sledger_agent::say;
-use sledger_ledger::{Batch, Ledger, Page, Tally};
+use sledger_ledger::{Batch, Ledger, Page, Receiver, Tally};
 use sledger_model::{
-    Horizon, NodeReport, NodeStatus, Query, Record, Rejected, SiteRecord, Sums, Totals, User, Window, is_named,
+    Breakdown, Found, Horizon, Line, NodeReport, NodeStatus, Query, Record, Rejected, Search, SiteRecord, Sums, Totals,
+    Window, is_named,
 };
 use sledger_protocol::{Client, Question, route};
+use sledger_report::History;
+use sledger_report::usage::Tabulation;
 
 pub enum Store {
     File(Ledger),
@@ -54,6 +57,15 @@ impl Served {
             ledger.pages(&of_own).try_for_each(|page| page?.write(own.push_mut(Vec::new()), |_| Vec::new()))?;
         }
         Ok(Box::new(sent.chain(own.into_iter().map(Ok)).map(|bytes| Ok(Page::read(query, bytes?)?))))
+    }
+
+    fn search(&mut self, search: &Search, each: &mut dyn FnMut(Found) -> Result<()>) -> Result<()> {
+        let ((of_server, of_own), mut receiver) = (self.split(&search.query), Receiver::default());
+        let mut parcels = self.client.digests(&Search { query: of_server, ..*search })?;
+        self.pass_on_warning();
+        parcels.try_for_each(|parcel| receiver.read(&parcel?, &mut *each))?;
+        let Some((ledger, query)) = self.own.as_mut().zip(of_own) else { return Ok(()) };
+        ledger.search(&Search { query, ..*search }, &|_| Vec::new(), each)
     }
 
     fn latest(&mut self, query: &Query) -> Result<Option<Record>> {
@@ -118,15 +130,6 @@ impl Store {
         Page::records(self.pages(query))
     }
 
-    pub fn each_job(&mut self, query: &Query, each: &mut dyn FnMut(Record)) -> Result<()> {
-        self.pages(query).try_for_each(|page| {
-            page?.each(|record| {
-                each(record);
-                Ok(())
-            })
-        })
-    }
-
     pub fn latest(&mut self, query: &Query) -> Result<Option<Record>> {
         match self {
             Self::File(ledger) => Ok(ledger.latest(query)?),
@@ -134,21 +137,8 @@ impl Store {
         }
     }
 
-    pub fn totals(&mut self, window: Window, sums: Sums, horizon: Horizon) -> Result<Totals> {
-        match self {
-            Self::File(ledger) => totals_of(ledger, window, sums, horizon),
-            Self::Served(served) => served.totals(window, sums, horizon),
-        }
-    }
-
     pub fn site_records(&mut self, kind: &str) -> Result<Vec<SiteRecord>> {
-        self.either(Question::Site { kind: kind.to_owned(), window: None }, |ledger| ledger.site_records(kind))
-    }
-
-    pub fn site_records_in(&mut self, kind: &str, window: Window) -> Result<Vec<SiteRecord>> {
-        self.either(Question::Site { kind: kind.to_owned(), window: Some(window) }, |ledger| {
-            ledger.site_records_in(kind, window)
-        })
+        self.site(kind, None)
     }
 
     pub fn scripts(&mut self, query: &Query) -> Result<Vec<SiteRecord>> {
@@ -180,7 +170,47 @@ impl Store {
     }
 }
 
-pub fn this_user() -> User {
-    let uid = rustix::process::getuid().as_raw();
-    User { name: sledger_report::people::user_name(uid), uid: Some(uid) }
+fn usage_of(ledger: &mut Ledger, breakdown: &Breakdown) -> Result<Vec<Vec<Line>>> {
+    let mut tabulation = Tabulation::new(breakdown)?;
+    ledger.search(&tabulation.search(), &|_| Vec::new(), |found| tabulation.add(found))?;
+    Ok(tabulation.finish())
+}
+
+impl History for Store {
+    fn site(&mut self, kind: &str, window: Option<Window>) -> Result<Vec<SiteRecord>> {
+        self.either(Question::Site { kind: kind.to_owned(), window }, |ledger| match window {
+            Some(window) => ledger.site_records_in(kind, window),
+            None => ledger.site_records(kind),
+        })
+    }
+
+    fn totals(&mut self, window: Window, sums: Sums, horizon: Horizon) -> Result<Totals> {
+        match self {
+            Self::File(ledger) => totals_of(ledger, window, sums, horizon),
+            Self::Served(served) => served.totals(window, sums, horizon),
+        }
+    }
+
+    fn try_each_job(&mut self, query: &Query, each: &mut dyn FnMut(Record) -> Result<()>) -> Result<()> {
+        self.pages(query).try_for_each(|page| page?.each(&mut *each))
+    }
+
+    fn search(&mut self, search: &Search, each: &mut dyn FnMut(Found) -> Result<()>) -> Result<()> {
+        match self {
+            Self::File(ledger) => ledger.search(search, &|_| Vec::new(), each),
+            Self::Served(served) => served.search(search, each),
+        }
+    }
+
+    /// Percentiles of two ledgers cannot be added up, so a user's own answers only if its cluster alone is named.
+    fn usage(&mut self, breakdown: &Breakdown) -> Result<Vec<Vec<Line>>> {
+        let is_own = matches!(&breakdown.query.clusters[..], [only] if only.eq_ignore_ascii_case(OWN_CLUSTER));
+        match self {
+            Self::File(ledger) => usage_of(ledger, breakdown),
+            Self::Served(served) => match served.own.as_mut().filter(|_| is_own) {
+                Some(ledger) => usage_of(ledger, breakdown),
+                None => served.ask(Question::Usage(Box::new(breakdown.clone()))),
+            },
+        }
+    }
 }

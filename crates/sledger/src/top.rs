@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use sledger_model::Query;
 use sledger_model::hostlist::Hosts;
-use sledger_model::{Query, Text};
 use sledger_report::top::{Order, Running, screen};
-use sledger_report::{View, people, prepare};
+use sledger_report::{History, View, people, prepare};
 use sledger_slurm::{job_id, lists};
 
 use crate::location::Location;
@@ -65,13 +65,15 @@ fn order(typed: String) -> Order {
 
 impl Arguments {
     fn running(&self, location: &Location) -> Result<Vec<Running>> {
-        let items = |lists: &[String]| lists.iter().flat_map(|list| lists::split(list)).collect::<Vec<Text>>();
         let mut ledger = location.open_with_news(true)?;
         let query = Query {
-            jobs: items(&self.jobs).iter().map(|job| job_id::parse_selector(job)).collect::<Result<_, _>>()?,
-            users: items(&self.user).iter().map(|user| people::user(user)).collect(),
-            accounts: items(&self.account),
-            partitions: items(&self.partition),
+            jobs: lists::split_all(&self.jobs)
+                .iter()
+                .map(|job| job_id::parse_selector(job))
+                .collect::<Result<_, _>>()?,
+            users: lists::split_all(&self.user).iter().map(|user| people::user(user)).collect(),
+            accounts: lists::split_all(&self.account),
+            partitions: lists::split_all(&self.partition),
             hosts: self
                 .node
                 .as_ref()
@@ -80,7 +82,7 @@ impl Arguments {
             clusters: if self.cluster.is_empty() {
                 Site::read(&mut ledger)?.default_clusters(View::Repaired)
             } else {
-                items(&self.cluster)
+                lists::split_all(&self.cluster)
             },
             ..Query::default()
         };

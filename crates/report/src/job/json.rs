@@ -2,20 +2,21 @@
 
 use serde_json::{Value, json};
 use sledger_model::{
-    Assessment, Bytes, Exit, Figure, Finding, MemoryRequest, Note, Point, Present, Program, Progress, Record, Source,
+    Assessment, Bytes, Digest, Figure, Finding, MemoryRequest, Note, Point, Present, Program, Progress, Record, Source,
     StepId, TimeLimit, Timestamp, Usage,
 };
 use sledger_slurm::state;
 
-use super::{EarlierRuns, hardware, id};
+use super::{Array, Diagnosis, Dossier, hardware, id};
 use crate::metric::object;
+use crate::{jobs, sheet};
 
 fn progress(progress: &Progress) -> Value {
     let exit = progress.exit.filter(|_| progress.is_finished());
     json!({
         "state": progress.state.map(state::name),
-        "exit_code": exit.and_then(|exit| if let Exit::Code(code) = exit { Some(code) } else { None }),
-        "signal": exit.and_then(|exit| if let Exit::Signal(signal @ ..=64) = exit { Some(signal) } else { None }),
+        "exit_code": jobs::exit_code(exit),
+        "signal": jobs::signal(exit),
         "start_time": progress.start.map(|time| time.0),
         "end_time": progress.end.map(|time| time.0),
     })
@@ -87,8 +88,25 @@ fn series(record: &Record, step: Option<StepId>) -> Option<Value> {
     }))
 }
 
-/// A list of jobs does not look for their `earlier` runs.
-pub fn json(record: &Record, earlier: Option<EarlierRuns>, now: Timestamp) -> Value {
+pub fn json(Dossier { record, digest, earlier, array, .. }: &Dossier, now: Timestamp) -> Value {
+    let (Diagnosis { failure, waste, balance }, columns) = (Diagnosis::of(record, digest, now), jobs::columns());
+    let told = json!({
+        "failure": failure,
+        "waste": waste,
+        "balance": balance.as_ref().map(|(_, words)| words),
+        "is_balanced": balance.map(|(is_even, _)| is_even),
+        "earlier_runs": earlier.iter().map(|run| sheet::json(&columns, run)).collect::<Value>(),
+        "array": array.as_ref().map(Array::json),
+    });
+    object([figures(record, Some(earlier), now), told])
+}
+
+/// A list of jobs does not look for their earlier runs.
+pub fn listed_json(record: &Record, now: Timestamp) -> Value {
+    figures(record, None, now)
+}
+
+fn figures(record: &Record, earlier: Option<&[Digest]>, now: Timestamp) -> Value {
     let Record { job, notes, measurement, .. } = record;
     let assessment = Assessment::of(record, now);
     let steps = record.steps.iter().map(|step| {
@@ -144,8 +162,8 @@ pub fn json(record: &Record, earlier: Option<EarlierRuns>, now: Timestamp) -> Va
         "time_efficiency": assessment.time_efficiency,
         "first_node_cpu_efficiency": assessment.first_node_cpu_efficiency,
         "energy_joules": assessment.energy.map(|energy| energy.0),
-        "runs": earlier.map(|earlier| earlier.runs + 1),
-        "elapsed_seconds_of_all_runs": assessment.elapsed.zip(earlier).map(|(elapsed, earlier)| (elapsed + earlier.elapsed.micros()).as_seconds()),
+        "runs": earlier.map(|earlier| earlier.len() + 1),
+        "elapsed_seconds_of_all_runs": assessment.elapsed.zip(earlier).map(|(elapsed, earlier)| (elapsed + earlier.iter().filter_map(|run| run.elapsed).sum()).as_seconds()),
         "repairs": names(true),
         "flags": names(false),
     });

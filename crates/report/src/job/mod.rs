@@ -1,14 +1,18 @@
 //! One job: on a screen, as JSON, and in the two lines with which `run` ends.
 
+mod array;
+mod diagnosis;
 mod find;
 mod hardware;
 mod json;
 mod screen;
 mod sparkline;
 
-pub use find::{EarlierRuns, earlier_runs, everything_of, named};
-pub use json::json;
-pub use screen::screen;
+pub use array::{Array, Spread};
+pub use diagnosis::Diagnosis;
+pub use find::{Dossier, everything_of};
+pub use json::{json, listed_json};
+pub use screen::{details, screen};
 use sledger_model::{Assessment, Exit, Job, Progress, Record, Timestamp};
 use sledger_slurm::{job_id, state, written};
 
@@ -19,7 +23,7 @@ pub fn id(job: &Job) -> String {
 }
 
 /// `FAILED (exit code 3)`
-fn outcome(progress: &Progress) -> String {
+pub fn outcome(progress: &Progress) -> String {
     let state = progress.state.map_or("state unknown", state::name);
     match progress.exit {
         Some(Exit::Code(code @ 1..)) => format!("{state} (exit code {code})"),

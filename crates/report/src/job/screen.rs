@@ -1,33 +1,42 @@
 //! What a job asked for and what it used, on one screen.
 
 use sledger_model::{
-    Assessment, Bytes, Figure, Finding, Job, MemoryRequest, Micros, Note, Point, Record, Source, State, TimeLimit,
-    Timestamp,
+    Assessment, Bytes, Digest, Figure, Finding, Job, MemoryRequest, Micros, Note, Point, Record, Source, State,
+    TimeLimit, Timestamp,
 };
 use sledger_slurm::moment::Clock;
 
 use super::sparkline::{self, Sparkline};
-use super::{EarlierRuns, hardware, id, outcome};
+use super::{Array, Diagnosis, Dossier, hardware, id, outcome};
 use crate::human::{self, NOT_MEASURED, clipped, more};
+use crate::jobs;
+use crate::sheet::Screen;
 
 const MOST_STEPS: usize = 8;
 const MOST_PROGRAMS: usize = 5;
+const MOST_NAMED: usize = 5;
 const LONGEST_TEXT: usize = 66;
+const WIDTH: usize = 80;
 
-pub fn screen(record: &Record, earlier: EarlierRuns, clock: &Clock) -> String {
-    let assessment = Assessment::of(record, clock.now);
+pub fn screen(dossier: &Dossier, screen: &Screen) -> String {
+    let (Dossier { record, digest, earlier, .. }, clock) = (dossier, &screen.clock);
+    let (assessment, screen) =
+        (Assessment::of(record, clock.now), &Screen { width: screen.width.or(Some(WIDTH)), ..screen.clone() });
     let sections = [
         heading(record, earlier, clock),
+        Diagnosis::of(record, digest, clock.now).sentences().map(|sentence| screen.paragraph("  ", sentence)).collect(),
         use_beside_request(record, &assessment),
         findings(record, &assessment),
         charts(record),
         steps(record, clock.now),
         busiest_programs(record, &assessment),
+        runs(dossier, screen),
+        dossier.array.as_ref().map(|tasks| array(tasks, screen)).unwrap_or_default(),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-fn heading(record: &Record, earlier: EarlierRuns, clock: &Clock) -> String {
+fn heading(record: &Record, earlier: &[Digest], clock: &Clock) -> String {
     let Record { job, notes, .. } = record;
     let local = |time| clock.local(time).strftime("%F %T").to_string();
     let owner =
@@ -48,11 +57,11 @@ fn heading(record: &Record, earlier: EarlierRuns, clock: &Clock) -> String {
         ("Started", started),
         (
             "Before",
-            (earlier.runs > 0).then(|| {
+            (!earlier.is_empty()).then(|| {
                 format!(
                     "{} of {} in all",
-                    human::count(earlier.runs, "earlier run"),
-                    human::time(earlier.elapsed.micros())
+                    human::count(earlier.len() as u64, "earlier run"),
+                    human::time(earlier.iter().filter_map(|run| run.elapsed).sum())
                 )
             }),
         ),
@@ -88,7 +97,6 @@ fn use_beside_request(record: &Record, assessment: &Assessment) -> String {
             efficiency.map(human::percent).unwrap_or_default(),
         ]
     };
-    let size = |figure: Option<Figure<Bytes>>| figure.map(|figure| human::figure(figure, human::bytes));
     let limit = job.time_limit.and_then(TimeLimit::seconds).map(|limit| human::time(limit.micros()));
     let cpu = usage.cpu.map(|cpu| human::figure(cpu, |cpu| human::time(cpu.total())));
     let mut rows = vec![
@@ -114,6 +122,17 @@ fn use_beside_request(record: &Record, assessment: &Assessment) -> String {
     let sampled_by_slurm = || assessment.gpu_efficiency.map(|busy| format!("{} busy", human::percent(busy)));
     let gpu_load = measured.map_or_else(sampled_by_slurm, hardware::all_gpus);
     rows.extend((gpus.is_some() || gpu_load.is_some()).then(|| row("GPU", gpu_load, gpus, assessment.gpu_efficiency)));
+    let details = details(record, assessment);
+    human::table(&rows) + if details.is_empty() { "" } else { "\n" } + &human::table(&details)
+}
+
+fn size(figure: Option<Figure<Bytes>>) -> Option<String> {
+    figure.map(|figure| human::figure(figure, human::bytes))
+}
+
+/// The lesser figures, each with its label.
+pub fn details(record: &Record, assessment: &Assessment) -> Vec<[String; 2]> {
+    let (measured, usage) = (record.measurement.as_deref(), assessment.usage);
     let reported_energy = || assessment.energy.map(|energy| format!("{} J", energy.0));
     let labelled = |parts: &[(Option<String>, &str)]| {
         let known: Vec<_> =
@@ -136,7 +155,48 @@ fn use_beside_request(record: &Record, assessment: &Assessment) -> String {
     ];
     let mut details: Vec<_> = details.into_iter().filter_map(|(label, text)| Some([label.to_owned(), text?])).collect();
     details.extend(measured.into_iter().flat_map(|measured| hardware::rows(&measured.hardware, measured.elapsed)));
-    human::table(&rows) + if details.is_empty() { "" } else { "\n" } + &human::table(&details)
+    details
+}
+
+fn runs(Dossier { earlier, digest, .. }: &Dossier, screen: &Screen) -> String {
+    if earlier.is_empty() {
+        return String::new();
+    }
+    let keys = ["state", "start_time", "elapsed_seconds", "cpu_efficiency", "memory_efficiency", "gpu_efficiency"];
+    let columns = jobs::columns().into_iter().filter_map(|column| match column.key {
+        "node_list" => Some(column.shown("Run on", 0)),
+        key => keys.contains(&key).then_some(column),
+    });
+    let narrower = Screen { width: screen.width.map(|width| width.saturating_sub(2)), ..screen.clone() };
+    let table = narrower.table(&columns.collect::<Vec<_>>(), earlier.iter().chain([digest]));
+    table.lines().map(|line| format!("  {line}\n")).collect()
+}
+
+fn array(array: &Array, screen: &Screen) -> String {
+    let spreads = array.spreads();
+    let mut rows = vec![["", "Least", "Median", "90%", "Most", "Tasks"].map(str::to_owned)];
+    rows.extend(spreads.iter().map(|spread| {
+        let [least, median, p90, most] = spread.words(&screen.clock);
+        [spread.name.to_owned(), least, median, p90, most, spread.measured.to_string()]
+    }));
+    let list = |label: String, all: Vec<String>| {
+        let rest = all.len().checked_sub(MOST_NAMED).filter(|rest| *rest > 0).map(|rest| format!("and {rest} more"));
+        let named: Vec<_> = all.into_iter().take(MOST_NAMED).chain(rest).collect();
+        if named.is_empty() { String::new() } else { screen.paragraph("  ", &format!("{label}: {}", named.join(", "))) }
+    };
+    let outliers = spreads.iter().map(|spread| {
+        let each = spread
+            .outliers
+            .iter()
+            .map(|(task, value)| format!("{} ({})", jobs::id(task), spread.unit.words(*value, &screen.clock)));
+        list(format!("{} stands out in", spread.name), each.collect())
+    });
+    let failures = list("Failed".to_owned(), array.failures().map(jobs::id).collect());
+    let table = if spreads.is_empty() { String::new() } else { human::table(&rows) };
+    screen.paragraph("", &format!("Array {} has {}", array.id, array.in_words()))
+        + &table
+        + &outliers.collect::<String>()
+        + &failures
 }
 
 fn findings(record: &Record, assessment: &Assessment) -> String {

@@ -4,6 +4,7 @@ mod columns;
 pub mod document;
 mod fields;
 pub mod format;
+mod jobstats;
 mod row;
 mod scripts;
 pub mod sstat;
@@ -13,7 +14,7 @@ pub use columns::Columns;
 pub use fields::{FIELDS, Field, OWN_FIELDS};
 use row::Row;
 pub use scripts::Scripts;
-use sledger_model::{Finding, Query, Record, Source, Step};
+use sledger_model::{Finding, Note, NoteValue, Query, Record, Source, Step};
 use sledger_slurm::version::Dialect;
 pub use value::Style;
 
@@ -35,6 +36,8 @@ pub struct Listing<'a> {
     pub expand_patterns: bool,
     /// A uid is the one that the user's name has on this machine.
     pub local_uids: bool,
+    /// An empty AdminComment gets jobstats' summary.
+    pub jobstats: bool,
     /// Set if the jobs' scripts are to be shown.
     pub scripts: Option<&'a Scripts>,
 }
@@ -52,6 +55,7 @@ impl<'a> Listing<'a> {
             expand_arrays: false,
             expand_patterns: false,
             local_uids: false,
+            jobstats: false,
             scripts: None,
         }
     }
@@ -61,6 +65,12 @@ impl Listing<'_> {
     /// Turns a stored record into what is shown of it, if anything is.
     fn prepare(&self, mut record: Record) -> Option<Record> {
         crate::prepare(&mut record, self.view, self.style.clock.now);
+        if self.jobstats
+            && record.notes.text(Note::AdminComment).is_none_or(str::is_empty)
+            && let Some(summary) = jobstats::summary(&record, self.style.clock.now)
+        {
+            record.notes.set(Note::AdminComment, NoteValue::Text(summary.into()));
+        }
         if self.view == View::AsRecorded && record.job.source != Source::Run {
             // Slurm adds up only the steps that it lists.
             let Record { job, steps, .. } = &mut record;

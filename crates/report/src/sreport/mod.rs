@@ -14,20 +14,12 @@ use anyhow::{Context, Result};
 pub use output::Unit;
 use request::Report;
 pub use request::Request;
-use sledger_model::{Horizon, Job, Query, Record, SiteRecord, Sums, Text, Timestamp, Totals, Window};
+use sledger_model::{Horizon, Job, Query, Text, Timestamp, Window};
 use sledger_slurm::moment::{Clock, TimeFormat};
 use sledger_slurm::version::Dialect;
 
-use crate::View;
 use crate::table::Table;
-
-/// What the reports need of a ledger.
-pub trait History {
-    /// Those whose `Fact::identity` names this kind; with a window, those that reach into it.
-    fn site(&mut self, kind: &str, window: Option<Window>) -> Result<Vec<SiteRecord>>;
-    fn totals(&mut self, window: Window, sums: Sums, horizon: Horizon) -> Result<Totals>;
-    fn each_job(&mut self, query: &Query, each: &mut dyn FnMut(Record)) -> Result<()>;
-}
+use crate::{History, View};
 
 /// What the options before a report's name decide.
 pub struct Settings {

@@ -1,5 +1,6 @@
 //! The only way from a route to the ledger. Whatever is asked through it is held to what the caller may see.
 
+mod history;
 mod site;
 mod tokens;
 

@@ -55,6 +55,16 @@ fn own_cpu() -> f64 {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default().as_secs_f64()
 }
 
+/// It blocks.
+pub fn through_gate<T>(server: &Server, caller: &Identity, work: impl FnOnce(&mut Gate) -> Result<T>) -> Result<T> {
+    server.readers.with(|ledger| {
+        // By CPU time, which leaves out the wait for a slow reader.
+        let deadline = own_cpu() + server.settings.query_seconds;
+        ledger.interrupt_when(move || own_cpu() > deadline);
+        work(&mut Gate::open(server, ledger, caller))
+    })
+}
+
 pub async fn answer(
     server: Arc<Server>,
     caller: Identity,
@@ -64,12 +74,7 @@ pub async fn answer(
     let (parts, mut received) = mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
         let mut out = Out { bytes: Vec::new(), has_begun: false, parts };
-        let result = server.readers.with(|ledger| {
-            // By CPU time, which leaves out the wait for a slow reader.
-            let deadline = own_cpu() + server.settings.query_seconds;
-            ledger.interrupt_when(move || own_cpu() > deadline);
-            work(&mut Gate::open(&server, ledger, &caller), &mut out)
-        });
+        let result = through_gate(&server, &caller, |gate| work(gate, &mut out));
         // Its seats are free before the caller can ask again.
         drop(caller);
         let last = result.map_or_else(Part::Failure, |()| Part::Last(std::mem::take(&mut out.bytes).into()));

@@ -90,7 +90,7 @@ pub async fn jobs(
             if count <= limit {
                 out.bytes.extend((count > 1).then_some(b','));
                 prepare(&mut record, View::Repaired, now());
-                write(out, &job::json(&record, None, now()))?;
+                write(out, &job::listed_json(&record, now()))?;
             }
             out.pass_on().map(|()| count <= limit)
         })?;
@@ -114,19 +114,12 @@ pub async fn job(
 ) -> Result<Response> {
     let (selector, cluster) = (job_id::parse_selector(&id).map_err(Refusal::bad)?, parameters(given)?.cluster);
     answer(server, caller, JSON, move |gate, out| {
-        let mut each_job = |query, each: &mut dyn FnMut(Record)| {
-            gate.jobs(query, |record| {
-                each(record);
-                Ok(true)
-            })
-        };
+        let query = job::everything_of(cluster.into_iter().map(Text::from).collect());
         // Another's job and one that does not exist get the same answer.
-        let (found, _) = job::named(&mut each_job, selector, job::everything_of(cluster.as_deref()))?;
-        let mut record =
+        let found = job::Dossier::find(gate, selector, None, query, View::Repaired, now())?;
+        let dossier =
             found.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "there is no such job that you may see"))?;
-        prepare(&mut record, View::Repaired, now());
-        let earlier = job::earlier_runs(&mut each_job, &record.job, now())?;
-        write(out, &job::json(&record, Some(earlier), now()))
+        write(out, &job::json(&dossier, now()))
     })
     .await
 }

@@ -4,6 +4,7 @@ mod answer;
 mod json;
 mod metrics;
 mod native;
+pub mod pages;
 mod shipments;
 
 use std::sync::Arc;
@@ -35,10 +36,12 @@ pub fn router(server: &Arc<Server>) -> Router {
         .route("/metrics", get(metrics::metrics))
         .route(route::BACKUP, get(native::backup))
         .route(route::PAGES, post(native::pages))
+        .route(route::DIGESTS, post(native::digests))
         .route(route::QUESTIONS, post(native::question))
         .route(route::BATCHES, post(native::batch))
         .route(route::SHIPMENTS, post(shipments::receive))
         .route_layer(middleware::from_fn_with_state(Arc::clone(server), guard))
+        .merge(pages::router(server))
         .route("/health", get(async || "ok\n"))
         .route(
             "/openapi.json",

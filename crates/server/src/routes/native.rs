@@ -7,12 +7,13 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::response::Response;
 use minicbor::Decode;
-use sledger_ledger::Batch;
+use sledger_ledger::{Batch, Sender};
 use sledger_model::encode;
 use sledger_protocol::{Question, Role, frame};
+use sledger_report::History;
 
 use super::Shared;
-use super::answer::answer;
+use super::answer::{Out, answer};
 use crate::gate::{Gate, role_of};
 use crate::identity::Identity;
 use crate::limits::{self, LARGEST_BATCH, LARGEST_QUERY};
@@ -38,15 +39,38 @@ pub async fn pages(State(server): Shared, Extension(caller): Extension<Identity>
             }
             out.pass_on()
         });
-        match sent {
-            Err(refusal) if !out.has_begun => Err(refusal),
-            Err(refusal) => {
-                frame::write(&mut out.bytes, frame::FAILURE, |out| Ok(out.write_all(refusal.message.as_bytes())?))
-            }
-            Ok(()) => frame::write(&mut out.bytes, frame::END, |_| Ok(())),
-        }
+        end_frames(out, sent)
     })
     .await
+}
+
+pub async fn digests(State(server): Shared, Extension(caller): Extension<Identity>, body: Body) -> Result<Response> {
+    let body = limits::read(body, LARGEST_QUERY).await?;
+    answer(server, caller, BINARY, move |gate, out| {
+        let mut sender = Sender::default();
+        let mut send = |sender: &mut Sender| {
+            frame::write(&mut out.bytes, frame::PAGE, |bytes| {
+                sender.write(bytes);
+                Result::Ok(())
+            })?;
+            out.pass_on()
+        };
+        let searched =
+            gate.search(&decode(&body)?, &mut |found| Ok(if sender.push(found) { send(&mut sender) } else { Ok(()) }?));
+        let sent = searched.map_err(Refusal::from).and_then(|()| send(&mut sender));
+        end_frames(out, sent)
+    })
+    .await
+}
+
+fn end_frames(out: &mut Out, sent: Result<()>) -> Result<()> {
+    match sent {
+        Err(refusal) if !out.has_begun => Err(refusal),
+        Err(refusal) => {
+            frame::write(&mut out.bytes, frame::FAILURE, |out| Ok(out.write_all(refusal.message.as_bytes())?))
+        }
+        Ok(()) => frame::write(&mut out.bytes, frame::END, |_| Ok(())),
+    }
 }
 
 fn reply(gate: &mut Gate, question: Question) -> Result<Vec<u8>> {
@@ -59,6 +83,7 @@ fn reply(gate: &mut Gate, question: Question) -> Result<Vec<u8>> {
         Question::Rejected { most } => encode(&gate.rejected(most)?),
         Question::KnowsUser(name) => encode(&gate.knows_user(&name)?),
         Question::Totals { window, sums, horizon } => encode(&gate.totals(window, sums, horizon)?),
+        Question::Usage(breakdown) => encode(&gate.usage(&breakdown)?),
         Question::RebuildRollups => encode(&gate.rebuild_rollups()?),
         Question::Nodes => encode(&gate.nodes()?),
         Question::Standing => encode(&gate.standing()?),

@@ -40,7 +40,11 @@ impl Arguments {
         // Slurm looks for no steps if only pending jobs are wanted.
         let steps = !(self.allocations || self.batch_script || query.states == [State::Pending]);
         let needs = if syntax.is_some() { Parts::ALL } else { columns.parts() };
-        query.parts = Parts { notes: needs.notes || self.batch_script, steps: steps || needs.steps, series: false };
+        query.parts = Parts {
+            notes: needs.notes || self.batch_script,
+            steps: steps || needs.steps || (self.with_jobstats && needs.notes),
+            series: false,
+        };
         if self.verbose > 0 {
             let [start, end] = [query.window.start, query.window.end].map(|time| style.clock.local(time));
             sledger_agent::say(format_args!("jobs from {start} to {end} in {}", ledger.name()));
@@ -57,6 +61,7 @@ impl Arguments {
             expand_arrays: self.array,
             expand_patterns: self.expand_patterns,
             local_uids: self.use_local_uid,
+            jobstats: self.with_jobstats && needs.notes,
         };
         match syntax {
             Some(syntax) => write_document(&listing, syntax, version, &call(words, &site), &mut ledger),
@@ -140,7 +145,7 @@ fn call(words: &[OsString], site: &Site) -> Call {
     Call {
         words: ["sacct".to_owned()].into_iter().chain(words.iter().map(|word| word.to_string_lossy().into())).collect(),
         terminal: terminal.unwrap_or_default(),
-        user: crate::store::this_user().name.unwrap_or_default(),
+        user: sledger_report::people::this_user().name.unwrap_or_default(),
         group: people::group_name(rustix::process::getgid().as_raw()).unwrap_or_default(),
         cluster: site.home().cloned().unwrap_or_default(),
     }

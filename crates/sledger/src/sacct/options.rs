@@ -138,6 +138,9 @@ pub struct Arguments {
     /// Show the uid that each user's name has on this machine
     #[arg(long)]
     pub use_local_uid: bool,
+    /// Put jobstats' summary of a measured job in its AdminComment, if that is empty. reportseff shows GPUs by it
+    #[arg(long, env = "SLEDGER_WITH_JOBSTATS", value_parser = clap::builder::FalseyValueParser::new(), hide_env_values = true)]
+    pub with_jobstats: bool,
     /// Print JSON
     #[arg(long, value_name = "SCHEMA", num_args = 0..=1, require_equals = true, default_missing_value = "", overrides_with = "yaml")]
     pub json: Option<String>,

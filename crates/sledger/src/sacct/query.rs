@@ -10,24 +10,19 @@ use sledger_slurm::{codes, duration, job_id, lists, state};
 use super::Arguments;
 use crate::site::Site;
 use crate::store::Store;
-use crate::store::this_user;
 
 /// A SLUID is given out while its job waits or runs, give or take this much.
 const SLUID_SLACK: i64 = 3600;
 
 /// An option may be repeated, and each value may be a list.
-fn items(lists: &[String]) -> Vec<Text> {
-    lists.iter().flat_map(|list| lists::split(list)).collect()
-}
-
 fn parsed<T, E>(lists: &[String], parse: impl Fn(&str) -> Result<T, E>) -> Result<Vec<T>, E> {
-    items(lists).iter().map(|item| parse(item.trim())).collect()
+    lists::split_all(lists).iter().map(|item| parse(item.trim())).collect()
 }
 
 impl Arguments {
     /// Empty for all.
     pub(super) fn clusters(&self, site: &Site, view: View) -> Vec<Text> {
-        let named = items(&self.clusters);
+        let named = lists::split_all(&self.clusters);
         if self.allclusters || named.iter().any(|name| name.eq_ignore_ascii_case("all") || &**name == "-1") {
             Vec::new()
         } else if named.is_empty() {
@@ -73,13 +68,13 @@ impl Arguments {
             gids: parsed(&self.gid, group)?,
             states,
             clusters,
-            accounts: items(&self.accounts),
-            partitions: items(&self.partition),
+            accounts: lists::split_all(&self.accounts),
+            partitions: lists::split_all(&self.partition),
             qos: self.known_qos(ledger)?,
-            names: items(&self.name),
+            names: lists::split_all(&self.name),
             associations: parsed(&self.associations, str::parse).context("--associations")?,
-            wckeys: items(&self.wckeys),
-            constraints: items(&self.constraints),
+            wckeys: lists::split_all(&self.wckeys),
+            constraints: lists::split_all(&self.constraints),
             reasons: parsed(&self.reason, codes::parse_reason)?,
             flags: self.flags.as_ref().map(|flags| codes::parse_flags(&lists::split(flags))).transpose()?,
             cpus: range(&self.ncpus)?,
@@ -95,7 +90,7 @@ impl Arguments {
     }
 
     fn selection(&self, query: &Query, ledger: &mut Store) -> Result<Selection> {
-        let (named, mut selectors) = (items(&self.jobs), Vec::new());
+        let (named, mut selectors) = (lists::split_all(&self.jobs), Vec::new());
         ensure!(self.jobs.is_empty() || !named.is_empty(), "--jobs names no job");
         for item in &named {
             let (id, step) = item.split_at(item.find('.').unwrap_or(item.len()));
@@ -132,9 +127,9 @@ impl Arguments {
         if self.user.is_empty() {
             let by_other_means = !self.jobs.is_empty() || !self.nodelist.is_empty();
             let everyone = self.allusers || by_other_means || rustix::process::getuid().is_root();
-            return Ok(if everyone { Vec::new() } else { vec![this_user()] });
+            return Ok(if everyone { Vec::new() } else { vec![people::this_user()] });
         }
-        let users: Vec<_> = items(&self.user).iter().map(|user| people::user(user.trim())).collect();
+        let users: Vec<_> = lists::split_all(&self.user).iter().map(|user| people::user(user.trim())).collect();
         ensure!(!users.is_empty(), "--user names no user");
         for name in users.iter().filter(|user| user.uid.is_none()).filter_map(|user| user.name.as_ref()) {
             ensure!(ledger.knows_user(name)?, "neither this machine nor the ledger knows a user {:?}", &**name);

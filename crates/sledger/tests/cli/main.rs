@@ -1,13 +1,16 @@
 //! The binary, as users call it. Ignored tests need root or a real Slurm, and `.ci/run` runs them.
 
 mod access;
+mod advice;
 mod agent;
+mod answers;
 mod batch;
 mod cluster;
 mod daemons;
 mod differential;
 mod dumps;
 mod exactness;
+mod export;
 mod faults;
 mod hardware;
 mod inventory;
@@ -16,6 +19,7 @@ mod listings;
 mod live;
 mod node;
 mod nvidia;
+mod pages;
 mod passthrough;
 mod recorded;
 mod repairs;
@@ -27,3 +31,4 @@ mod site;
 mod sreport;
 mod sstat;
 mod storage;
+mod usage;
