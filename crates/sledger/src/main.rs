@@ -8,6 +8,7 @@ mod inventory;
 mod job;
 mod link;
 mod location;
+mod manual;
 mod node;
 mod parallel;
 mod run;
@@ -92,6 +93,8 @@ enum Action {
     Backup(Deferred<admin::backup::Arguments>),
     /// Get a token for the server, or revoke tokens
     Token(Deferred<admin::token::Arguments>),
+    /// Write the man pages and the shell completions
+    Manual(Deferred<manual::Arguments>),
 }
 
 /// Arguments that are described to clap only if their command is the one called, which saves each start some time.
@@ -147,6 +150,7 @@ fn dispatch(mut words: Vec<OsString>) -> anyhow::Result<u8> {
         Action::Nodes(arguments) => arguments.0.list(&location)?,
         Action::Backup(arguments) => arguments.0.copy(&location)?,
         Action::Token(arguments) => arguments.0.issue(&location)?,
+        Action::Manual(arguments) => arguments.0.write(Cli::command())?,
         Action::Job(arguments) => arguments.0.show(&location, view)?,
         Action::Sacct(arguments) => arguments.0.list(own_words, &location, view)?,
         Action::Link(arguments) => arguments.0.link(&location)?,
