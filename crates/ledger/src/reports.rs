@@ -95,7 +95,7 @@ pub struct PackedReport {
 
 impl From<NodeReport> for PackedReport {
     fn from(mut report: NodeReport) -> Self {
-        let series = Some(std::mem::take(&mut report.series)).filter(|series| !series.points().is_empty());
+        let series = Some(std::mem::take(&mut report.series)).filter(|series| !series.is_empty());
         let series = series.map(|series| encode(&<&ByteSlice>::from(&compress(&series)[..])));
         Self { body: encode(&report), report, series }
     }

@@ -45,11 +45,7 @@ impl Scan<'_> {
             let ((payer, known), mut record) = (wanted[&key], unpack(&rows::blobs(row)?.map(<[u8]>::to_vec))?);
             record.reports.extend(live(&record.job));
             let digest = sledger_slurm::digest(record, Arc::clone(known), self.0.now);
-            if query.meets(digest.life())
-                && query.wants_outcome(digest.state, digest.is_self_reported)
-                && query.wants_name(&digest.particulars.name)
-                && query.is_on_hosts(&digest.particulars.nodes)
-            {
+            if query.wants_digest(&digest) {
                 open.push(Filed { key, payer, digest });
             }
             Ok(())
