@@ -235,7 +235,7 @@ impl<'a> Ingest<'a> {
         if let Some(runs) = known.filter(|_| !self.some_lack_ids || job.member().is_none()) {
             return Ok(rows::sharing_id_with(job, runs));
         }
-        let runs = rows::runs(self.transaction, job, 0, self.some_lack_ids)?;
+        let runs = rows::runs_after(self.transaction, &[(-1, job)], self.some_lack_ids)?.concat();
         runs.iter().for_each(|(_, run)| drop(self.ahead.runs.remove(&run.id)));
         Ok(runs)
     }

@@ -52,10 +52,10 @@ fn final_states(query: &Query) -> Option<impl Iterator<Item = i64>> {
 }
 
 fn index(transaction: &Transaction, query: &Query, payers: Option<&[i64]>) -> Result<Option<String>> {
-    if let Some(ids) = payers {
-        if ids.len() as i64 <= payer::highest_id(transaction)? / 8 + 1 {
-            return Ok(Some(format!("job_by_payer WHERE {}", payer::condition("payer", payers))));
-        }
+    if let Some(ids) = payers
+        && ids.len() as i64 <= payer::highest_id(transaction)? / 8 + 1
+    {
+        return Ok(Some(format!("job_by_payer WHERE {}", payer::condition("payer", payers))));
     }
     let by_nodes =
         query.node_count.as_ref().filter(|nodes| *nodes.start() > 1).map(|nodes| match nodes.size_hint().0 {

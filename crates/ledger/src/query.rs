@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use foldhash::HashSet;
 use sledger_model::{Job, Parts, Query, Record, State};
 
 use crate::packed::{unpack, unpack_job, unpack_part};
@@ -74,28 +75,38 @@ impl Ledger {
     }
 }
 
-impl Page<'_> {
-    fn take(&mut self, transaction: &Transaction, row: &Row) -> Result<()> {
+/// A page that is being filled, and the keys and jobs of its rows that have a later run.
+struct Draft<'a> {
+    page: Page<'a>,
+    superseded: Vec<(i64, Job)>,
+}
+
+impl<'a> Draft<'a> {
+    fn take(&mut self, row: &Row) -> Result<()> {
         let (key, blobs) = (row.number(rows::KEY)?, rows::blobs(row)?);
-        if self.query.every_run || row.number(rows::SUPERSEDED)? == 0 || !self.is_hidden(transaction, key, blobs[0])? {
-            self.push(key, row.number(rows::IS_OPEN)? != 0, blobs);
+        if !self.page.query.every_run && row.number(rows::SUPERSEDED)? != 0 {
+            self.superseded.push((key, unpack_job(blobs[0])?));
         }
+        self.page.push(key, row.number(rows::IS_OPEN)? != 0, blobs);
         Ok(())
     }
 
-    /// Whether a later run of the job matches too.
-    fn is_hidden(&self, transaction: &Transaction, key: i64, job: &[u8]) -> Result<bool> {
-        let job = unpack_job(job)?;
-        if job.progress.state == Some(State::Resizing) {
-            return Ok(false);
-        }
-        for (later, run) in &rows::runs(transaction, &job, key + 1, true)? {
-            let notes = self.query.reads_notes().then(|| rows::load(transaction, *later, NOTES)).transpose()?;
-            if self.query.matches(run, &unpack_part(&notes.unwrap_or_default()[1])?) {
-                return Ok(true);
+    /// Leaves out each run of which a later one matches too.
+    fn finish(self, transaction: &Transaction) -> Result<Page<'a>> {
+        let (mut page, mut hidden) = (self.page, HashSet::default());
+        let jobs = self.superseded.iter().filter(|(_, job)| job.progress.state != Some(State::Resizing));
+        let (jobs, query): (Vec<_>, _) = (jobs.map(|(key, job)| (*key, job)).collect(), page.query);
+        for ((key, _), later) in jobs.iter().zip(rows::runs_after(transaction, &jobs, true)?) {
+            for (later, run) in later {
+                let notes = query.reads_notes().then(|| rows::load(transaction, later, NOTES)).transpose()?;
+                if query.matches(&run, &unpack_part(&notes.unwrap_or_default()[1])?) {
+                    hidden.insert(*key);
+                    break;
+                }
             }
         }
-        Ok(false)
+        page.rows.retain(|row| !hidden.contains(&row.key));
+        Ok(page)
     }
 }
 
@@ -129,20 +140,21 @@ impl<'a> Reader<'a> {
     }
 
     fn read_page(&mut self, transaction: &Transaction) -> Result<Page<'a>> {
-        let mut page = Page { query: self.query, bytes: Vec::with_capacity(self.page_bytes * 5 / 4), rows: Vec::new() };
-        while !self.crowd.is_empty() && page.bytes.len() < self.page_bytes {
-            self.read_crowd(transaction, &mut page)?;
+        let page = Page { query: self.query, bytes: Vec::with_capacity(self.page_bytes * 5 / 4), rows: Vec::new() };
+        let mut draft = Draft { page, superseded: Vec::new() };
+        while !self.crowd.is_empty() && draft.page.bytes.len() < self.page_bytes {
+            self.read_crowd(transaction, &mut draft)?;
         }
-        while self.crowd.is_empty() && self.read_ranges(transaction, &mut page)? {}
-        Ok(page)
+        while self.crowd.is_empty() && self.read_ranges(transaction, &mut draft)? {}
+        draft.finish(transaction)
     }
 
-    fn read_crowd(&mut self, transaction: &Transaction, page: &mut Page) -> Result<()> {
+    fn read_crowd(&mut self, transaction: &Transaction, draft: &mut Draft) -> Result<()> {
         let bounds: Vec<_> = self.crowd.iter().rev().take(KEYS_AT_ONCE).flat_map(|key| [*key; 2]).collect();
         let mut last = bounds[bounds.len() - 1];
         transaction.visit_for(&self.sql[0], &bounds, 2, None, &mut |row| {
-            page.take(transaction, row)?;
-            if page.bytes.len() < self.page_bytes {
+            draft.take(row)?;
+            if draft.page.bytes.len() < self.page_bytes {
                 return Ok(ControlFlow::Continue(()));
             }
             last = row.number(rows::KEY)?;
@@ -153,27 +165,28 @@ impl<'a> Reader<'a> {
     }
 
     /// Returns whether the page may take more.
-    fn read_ranges(&mut self, transaction: &Transaction, page: &mut Page) -> Result<bool> {
+    fn read_ranges(&mut self, transaction: &Transaction, draft: &mut Draft) -> Result<bool> {
         let Some(ranges) = self.plan.next_ranges(transaction)? else { return Ok(false) };
         let sql = &self.sql[usize::from(!key::is_in_one_second(&ranges[0]))];
         let bounds: Vec<_> = ranges.iter().flat_map(|range| [*range.start(), *range.end()]).collect();
         // PostgreSQL sends all that is asked for, so ask for little more than fills the page.
-        let (before, (rows_so_far, bytes_so_far)) = (page.bytes.len(), self.read);
+        let (before, (rows_so_far, bytes_so_far)) = (draft.page.bytes.len(), self.read);
         let most = 64 + self.page_bytes.saturating_sub(before) * rows_so_far / bytes_so_far;
         let (mut seen, mut key, mut is_full) = (0, 0, false);
         let is_same_second =
             |page: &Page, key| page.rows.last().is_some_and(|last| key::second(last.key) == key::second(key));
         transaction.visit_for(sql, &bounds, 2, Some(most), &mut |row| {
             (seen, key) = (seen + 1, row.number(rows::KEY)?);
-            is_full = page.bytes.len() >= self.page_bytes * if is_same_second(page, key) { LARGEST_PAGE } else { 1 };
-            if is_full { Ok(ControlFlow::Break(())) } else { page.take(transaction, row).map(ControlFlow::Continue) }
+            is_full = draft.page.bytes.len()
+                >= self.page_bytes * if is_same_second(&draft.page, key) { LARGEST_PAGE } else { 1 };
+            if is_full { Ok(ControlFlow::Break(())) } else { draft.take(row).map(ControlFlow::Continue) }
         })?;
-        self.read = (rows_so_far + seen, bytes_so_far + page.bytes.len() - before);
+        self.read = (rows_so_far + seen, bytes_so_far + draft.page.bytes.len() - before);
         if is_full || seen == most {
             self.plan.put_back(ranges, key - i64::from(is_full));
         }
-        if is_full && is_same_second(page, key) {
-            page.rows.retain(|row| key::second(row.key) != key::second(key));
+        if is_full && is_same_second(&draft.page, key) {
+            draft.page.rows.retain(|row| key::second(row.key) != key::second(key));
             self.sort_crowd(transaction, key)?;
         }
         Ok(!is_full)

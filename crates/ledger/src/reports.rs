@@ -18,7 +18,7 @@ pub fn column(with_series: bool, engine: Engine) -> String {
     let each = format!("body || {}", if with_series { &series } else { null });
     let all = match engine {
         Engine::Sqlite => format!("CAST(group_concat({each}, '') AS BLOB)"),
-        Engine::Postgres => format!("string_agg({each}, '' ORDER BY id)"),
+        Engine::Postgres => format!("string_agg({each}, '')"),
     };
     format!("(SELECT {all} FROM report WHERE report.key = job.key)")
 }

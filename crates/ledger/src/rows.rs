@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use sledger_model::{Job, JobId, Parts};
 
 use crate::packed::{Blobs, PART_TABLES, unpack_job};
-use crate::sql::{Engine, Row, Transaction, values};
+use crate::sql::{Engine, Row, Transaction};
 use crate::{Error, Result, key, reports};
 
 /// Enough to tell whether a job matches.
@@ -84,18 +84,27 @@ pub fn with_ids(transaction: &Transaction, ids: impl IntoIterator<Item = JobId>)
     Ok(runs)
 }
 
-/// Every stored run with this job's id on its cluster, with its key, in order from the key `from`. Array tasks whose own ids
-/// are unknown are looked for only if `some_lack_ids`.
-pub fn runs(transaction: &Transaction, job: &Job, from: i64, some_lack_ids: bool) -> Result<Vec<Run>> {
-    let mut runs = Vec::new();
-    if let Some(id) = job.raw_id() {
-        runs = transaction.all("SELECT key, body FROM job WHERE id = ?1 AND +key >= ?2", values![id.0, from], run)?;
-    }
-    if let Some((parent, member)) = job.parent().zip(job.member()).filter(|_| some_lack_ids) {
-        let sql = "SELECT key, body FROM job WHERE parent = ?1 AND member = ?2 AND +key >= ?3";
-        runs.extend(transaction.all(sql, values![parent.0, key::member(member), from], run)?);
-    }
-    Ok(sharing_id_with(job, runs))
+/// For each job, every stored run with its id on its cluster whose key is above the one given, in order. Array tasks whose
+/// own ids are unknown are looked for only if `some_lack_ids`.
+pub fn runs_after(transaction: &Transaction, jobs: &[(i64, &Job)], some_lack_ids: bool) -> Result<Vec<Vec<Run>>> {
+    let id = |job: &Job| job.raw_id().map(|id| i64::from(id.0));
+    let place = |job: &Job| Some([job.parent()?.0.into(), key::member(job.member()?)]).filter(|_| some_lack_ids);
+    let (mut by_id, mut by_place) = (HashMap::<_, Vec<_>>::default(), HashMap::<_, Vec<_>>::default());
+    transaction.each_for(
+        "SELECT key, body FROM job WHERE id = ?1 AND +key > ?2",
+        jobs.iter().filter_map(|(key, job)| Some([id(job)?, *key])),
+        |row| run(row).map(|run| by_id.entry(id(&run.1)).or_default().push(run)),
+    )?;
+    transaction.each_for(
+        "SELECT key, body FROM job WHERE parent = ?1 AND member = ?2 AND +key > ?3",
+        jobs.iter().filter_map(|(key, job)| place(job).map(|[parent, member]| [parent, member, *key])),
+        |row| run(row).map(|run| by_place.entry(place(&run.1)).or_default().push(run)),
+    )?;
+    let later = |(key, job): &(i64, &Job)| {
+        let found = by_id.get(&id(job)).into_iter().chain(by_place.get(&place(job))).flatten();
+        sharing_id_with(job, found.filter(|(other, _)| other > key).cloned().collect())
+    };
+    Ok(jobs.iter().map(later).collect())
 }
 
 /// In order, and each once.
