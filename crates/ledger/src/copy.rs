@@ -62,11 +62,8 @@ impl Ledger {
     /// As of one moment, into an empty ledger, and all or nothing. `progress` is told how many rows have been written.
     pub fn copy_into(&mut self, target: &mut Self, progress: &dyn Fn(u64)) -> Result<Copied> {
         let tables = schema::tables()?;
-        // A file that is copied onto itself would wait for its own lock.
+        // Before any lock is held: if the two are one file under two names, writing would wait for reading.
         target.database.read(|target| require_empty(target, &tables))?;
-        if self.address().path() == target.address().path() {
-            return Ok(Copied::default());
-        }
         self.database.read(|source| {
             target.database.transact(Access::Fill, |target| {
                 require_empty(target, &tables)?;

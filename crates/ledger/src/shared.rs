@@ -47,18 +47,18 @@ impl Ledger {
         })
     }
 
-    /// Replaces this server's bulletin, if it gives one, and reads the others'. None for a file, which has one server.
-    pub fn exchange<B>(&mut self, server: i64, own: Option<&B>) -> Result<Option<News<B>>>
+    /// Replaces this server's bulletin, and reads the others'. None for a file, which has one server.
+    pub fn exchange<B>(&mut self, server: i64, own: &B) -> Result<Option<News<B>>>
     where
         B: Encode<()> + for<'a> Decode<'a, ()>,
     {
-        let own = own.map(compress);
+        let own = compress(own);
         self.write_aside(|transaction| {
             // Two servers that both clear up must not wait for each other.
             let forget = "DELETE FROM bulletin WHERE server IN
                 (SELECT server FROM bulletin WHERE written < now() - interval '2 minutes' FOR UPDATE SKIP LOCKED)";
             let put = "INSERT INTO bulletin VALUES (?1, now(), ?2) ON CONFLICT (server) DO UPDATE SET written = now(), body = ?2";
-            own.iter().try_for_each(|own| transaction.execute(put, values![server, &own[..]]))?;
+            transaction.execute(put, values![server, &own[..]])?;
             transaction.execute(forget, &[])?;
             let others = "SELECT body FROM bulletin WHERE server <> ?1";
             let revocations = transaction.number("SELECT value FROM counter WHERE name = ?1", values![REVOCATIONS])?;

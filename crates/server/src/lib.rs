@@ -7,6 +7,7 @@ mod gate;
 mod identity;
 mod limits;
 mod listen;
+mod peers;
 mod personal;
 mod readers;
 mod refusal;
@@ -41,6 +42,8 @@ pub struct Server {
     readers: readers::Readers,
     directory: Mutex<Arc<directory::Directory>>,
     fleet: Mutex<fleet::Fleet>,
+    /// None unless other servers may share the ledger.
+    own_nodes: Option<peers::OwnNodes>,
     rates: limits::Rates,
     queries: limits::Seats,
     /// In KiB of the shipments that are being taken in.
@@ -69,7 +72,8 @@ impl Server {
             feed: Feed::default(),
             settings,
             fold_in,
-            readers: readers::Readers::new(ledger.path().to_owned()),
+            readers: readers::Readers::new(ledger.address().clone()),
+            own_nodes: (!ledger.address().is_file()).then(peers::OwnNodes::default),
             directory: Mutex::new(Arc::new(directory::Directory::read(&mut ledger)?)),
             writer: writer::Writer::start(ledger),
             fleet: Mutex::new(fleet::Fleet::new(saved)),

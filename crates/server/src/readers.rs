@@ -1,22 +1,21 @@
 //! Connections to the ledger, kept open between queries.
 
-use std::path::PathBuf;
 use std::sync::Mutex;
 
-use sledger_ledger::Ledger;
+use sledger_ledger::{Address, Ledger};
 
 use crate::lock;
 
 const MOST_IDLE: usize = 16;
 
 pub struct Readers {
-    path: PathBuf,
+    address: Address,
     idle: Mutex<Vec<Ledger>>,
 }
 
 impl Readers {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, idle: Mutex::default() }
+    pub fn new(address: Address) -> Self {
+        Self { address, idle: Mutex::default() }
     }
 
     pub fn with<T, E: From<sledger_ledger::Error>>(
@@ -24,7 +23,7 @@ impl Readers {
         work: impl FnOnce(&mut Ledger) -> Result<T, E>,
     ) -> Result<T, E> {
         let idle = lock(&self.idle).pop();
-        let mut ledger = idle.map_or_else(|| Ledger::open(&self.path), Ok)?;
+        let mut ledger = idle.map_or_else(|| Ledger::at(&self.address), Ok)?;
         ledger.interrupt_when(|| false);
         let result = work(&mut ledger);
         let mut idle = lock(&self.idle);

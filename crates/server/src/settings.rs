@@ -18,9 +18,10 @@ pub enum Topic {
     Nodes,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    /// A path, or a URL that may hold a password.
     pub ledger: Option<PathBuf>,
     pub slurmdbd_conf: Option<PathBuf>,
     pub socket: Option<PathBuf>,

@@ -18,8 +18,9 @@ const BETWEEN_ROUNDS: (Duration, Duration) = (Duration::from_secs(5), Duration::
 const BETWEEN_PURGES: Duration = Duration::from_secs(3600);
 const LITTLE_ROOM: u64 = 256 << 20;
 
-pub fn folder_of(ledger: &Ledger) -> &Path {
-    ledger.path().parent().unwrap_or(Path::new("/"))
+/// None unless it is a file.
+pub fn folder_of(ledger: &Ledger) -> Option<&Path> {
+    ledger.path().parent().filter(|_| ledger.address().is_file())
 }
 
 pub fn days_ago(days: u32) -> Timestamp {
@@ -28,7 +29,7 @@ pub fn days_ago(days: u32) -> Timestamp {
 
 /// Those that a server left when it was killed.
 pub fn remove_copies(ledger: &Ledger) {
-    let files = folder_of(ledger).read_dir().into_iter().flatten().flatten();
+    let files = folder_of(ledger).into_iter().flat_map(Path::read_dir).flatten().flatten();
     let copies = files.filter(|file| file.file_name().to_string_lossy().starts_with(COPY_PREFIX));
     copies.for_each(|copy| drop(std::fs::remove_file(copy.path())));
 }
@@ -64,6 +65,9 @@ fn purge(server: &Server) -> Result<()> {
 /// It never returns. What fails is tried again, and `problems` tells of a ledger that cannot be written.
 pub fn keep(server: &Server) {
     std::thread::scope(|scope| {
+        if let Some(own) = &server.own_nodes {
+            scope.spawn(|| crate::peers::exchange(server, own));
+        }
         scope.spawn(|| {
             loop {
                 let _ = purge(server);
@@ -79,6 +83,12 @@ pub fn keep(server: &Server) {
     });
 }
 
+fn lack_of_room(folder: &Path) -> std::io::Result<Option<Problem>> {
+    let disk = rustix::fs::statvfs(folder)?;
+    let cause = format!("{} has under {} MiB free", folder.display(), LITTLE_ROOM >> 20);
+    Ok((disk.f_bavail.saturating_mul(disk.f_frsize) < LITTLE_ROOM).then(|| Problem::new(cause, "make room there")))
+}
+
 pub fn problems(server: &Server, ledger: &mut Ledger) -> std::result::Result<Vec<Problem>, Refusal> {
     let feed = match (server.feed.error(), server.feed.warning()) {
         (Some(error), _) => Some(Problem::new(
@@ -87,17 +97,12 @@ pub fn problems(server: &Server, ledger: &mut Ledger) -> std::result::Result<Vec
         )),
         (None, warning) => warning.map(|warning| Problem::new(warning, "wait for it")),
     };
+    let cure = if ledger.address().is_file() { "make room for the ledger" } else { "see PostgreSQL's log" };
     let writing = server
         .writer
         .failure()
-        .map(|error| Problem::new(format_args!("measurements are being refused: {error}"), "make room for the ledger"));
-    let disk = rustix::fs::statvfs(folder_of(ledger)).map_err(std::io::Error::from)?;
-    let room = (disk.f_bavail.saturating_mul(disk.f_frsize) < LITTLE_ROOM).then(|| {
-        Problem::new(
-            format_args!("{} has under {} MiB free", folder_of(ledger).display(), LITTLE_ROOM >> 20),
-            "make room there",
-        )
-    });
+        .map(|error| Problem::new(format_args!("measurements are being refused: {error}"), cure));
+    let room = folder_of(ledger).map(lack_of_room).transpose()?.flatten();
     let unlinked =
         Some(ledger.unlinked_jobs(days_ago(1)..=Timestamp(now().0 - 60))?).filter(|jobs| *jobs > 0).map(|jobs| {
             let cause = format!(

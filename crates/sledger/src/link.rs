@@ -5,16 +5,19 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use sledger_ledger::Address;
 
 use crate::location::Location;
 
 pub const DROP_INS: [&str; 4] = ["sacct", "sstat", "sreport", "seff"];
 
-/// Beside the links, a link to the ledger that they read.
+/// Beside the links, a link to the ledger that they read. Its target may be a URL.
 const LEDGER: &str = ".sledger.db";
 
 #[derive(clap::Args)]
-#[command(after_help = "With --db or SLEDGER_DB, the links read that ledger unless their user sets SLEDGER_DB.")]
+#[command(
+    after_help = "With --db or SLEDGER_DB, the links read that ledger unless their user sets SLEDGER_DB. A URL's password is left out: each user needs their own, in ~/.pgpass."
+)]
 pub struct Arguments {
     /// Made if it does not exist. Put it on PATH ahead of Slurm's commands
     folder: PathBuf,
@@ -28,8 +31,12 @@ impl Arguments {
             let is_ours = link.read_link().is_ok_and(|target| target.file_name() == program.file_name());
             ensure!(is_ours, "{} exists and is not a link to sledger, so nothing was changed", link.display());
         }
-        if let Some(ledger) = &location.file {
-            links.push((self.folder.join(LEDGER), std::path::absolute(ledger)?));
+        if location.file.is_some() {
+            let ledger = match location.address()? {
+                Address::File(path) => std::path::absolute(path)?,
+                url => url.to_string().into(),
+            };
+            links.push((self.folder.join(LEDGER), ledger));
         }
         std::fs::create_dir_all(&self.folder).with_context(|| format!("cannot make {}", self.folder.display()))?;
         for (link, target) in links {

@@ -38,7 +38,7 @@ use sledger_report::View;
 #[derive(Parser)]
 #[command(name = "sledger", version, max_term_width = 100)]
 struct Cli {
-    /// The ledger [default: SLEDGER_DB, then sledger/ledger.db in your data folder]
+    /// The ledger: a file, or a postgres:// URL [default: SLEDGER_DB, then sledger/ledger.db in your data folder]
     #[arg(long, global = true, value_name = "FILE")]
     db: Option<OsString>,
     /// The server: a host, a URL or a socket [default: SLEDGER_SERVER, then the one in /etc/sledger]
@@ -101,6 +101,8 @@ enum Action {
     Doctor(Deferred<admin::doctor::Arguments>),
     /// Copy the ledger as it is at one moment, even while it is served
     Backup(Deferred<admin::backup::Arguments>),
+    /// Move a ledger from a file to PostgreSQL or back, and verify it
+    Copy(Deferred<admin::copy::Arguments>),
     /// Get a token for the server, or revoke tokens
     Token(Deferred<admin::token::Arguments>),
     /// Write the man pages and the shell completions
@@ -148,7 +150,9 @@ fn dispatch(mut words: Vec<OsString>) -> anyhow::Result<u8> {
     let location = location::Location::new(db, server, drop_in.and_then(|_| link::ledger()));
     let own_words = words.splitn(2, |word| word == "sacct").last().unwrap_or_default();
     match action {
-        Action::Run(arguments) => return run::run(*arguments.0, &words, &location),
+        Action::Run(arguments) => {
+            return run::run(*arguments.0, &location.fit_to_record(&words), &location).inspect(|_| location.deliver());
+        }
         Action::Sreport(arguments) => return arguments.0.report(&location, view),
         Action::Seff(arguments) => return arguments.0.show(&location, view),
         Action::Doctor(arguments) => return arguments.0.check(&location),
@@ -159,6 +163,7 @@ fn dispatch(mut words: Vec<OsString>) -> anyhow::Result<u8> {
         Action::Agent(arguments) => arguments.0.watch(&location)?,
         Action::Nodes(arguments) => arguments.0.list(&location)?,
         Action::Backup(arguments) => arguments.0.copy(&location)?,
+        Action::Copy(arguments) => arguments.0.copy()?,
         Action::Token(arguments) => arguments.0.issue(&location)?,
         Action::Manual(arguments) => arguments.0.write(Cli::command())?,
         Action::Job(arguments) => arguments.0.show(&location, view)?,
@@ -181,12 +186,19 @@ fn dispatch(mut words: Vec<OsString>) -> anyhow::Result<u8> {
     Ok(0)
 }
 
-/// A message may quote a database's address that was given in the wrong place.
+/// A message may quote a database's address that was given in the wrong place, or a line of the settings.
 fn without_passwords(message: &str) -> String {
     let arguments = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-    let credentials =
-        |word: String| Some(format!("{}@", word.rsplit_once('@')?.0.split_once(":/")?.1.split_once(':')?.1));
-    arguments.filter_map(credentials).fold(message.to_owned(), |message, secret| message.replace(&secret, "***@"))
+    let before_host =
+        |word: &str| Some(format!("{}@", word.rsplit_once('@')?.0.split_once(":/")?.1.split_once(':')?.1));
+    let in_query = |word: &str| Some(format!("password={}", word.split_once("password=")?.1.split('&').next()?));
+    arguments.chain(message.split_whitespace().map(str::to_owned)).fold(message.to_owned(), |message, word| {
+        let secrets = [(before_host(&word), "***@"), (in_query(&word), "password=***")];
+        secrets.into_iter().fold(message, |message, (secret, mask)| match secret {
+            Some(secret) => message.replace(&secret, mask),
+            None => message,
+        })
+    })
 }
 
 fn main() -> ExitCode {

@@ -13,7 +13,7 @@ use sledger_import::live::{Address, Follower};
 use sledger_server::{Server, Settings};
 
 use crate::import::follow;
-use crate::location::{Location, fold_in};
+use crate::location::{Location, fold_in, make_private_folder};
 
 #[derive(clap::Args)]
 #[command(after_help = "Each option overrides its like in the [server] table of the settings file.")]
@@ -64,11 +64,13 @@ impl Arguments {
             .transpose()?;
         let ledger =
             Location { file: location.file.clone().or(settings.ledger.clone()), server: None }.open_file(false)?;
-        let (path, socket) = (ledger.path().to_owned(), self.socket.or(settings.socket.clone()));
+        let (address, socket) = (ledger.address().clone(), self.socket.or(settings.socket.clone()));
+        // Nothing has yet made the folder of a ledger in PostgreSQL.
+        address.path().parent().filter(|_| socket.is_none()).map(make_private_folder).transpose()?;
         let server = Server::new(ledger, Settings { listen: self.listen.or(settings.listen), ..settings }, fold_in)?;
         database.as_ref().inspect(|_| server.feed.begin());
-        server.serve(&socket.unwrap_or(path.with_added_extension("sock")), |addresses| {
-            say(format_args!("serving {} at {}", path.display(), addresses.join(" and ")));
+        server.serve(&socket.unwrap_or(address.path().with_added_extension("sock")), |addresses| {
+            say(format_args!("serving {address} at {}", addresses.join(" and ")));
             if let Some(address) = database {
                 let (server, name) = (Arc::clone(&server), address.to_string());
                 std::thread::spawn(move || {

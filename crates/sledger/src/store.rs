@@ -1,4 +1,4 @@
-//! A ledger in a file or behind a server. Commands cannot tell which.
+//! A ledger that is opened here, or one behind a server. Commands cannot tell which.
 
 use anyhow::{Context, Result};
 use minicbor::Decode;
@@ -103,7 +103,7 @@ impl Store {
     /// For messages.
     pub fn name(&self) -> String {
         match self {
-            Self::File(ledger) => ledger.path().display().to_string(),
+            Self::File(ledger) => ledger.address().to_string(),
             Self::Served(served) => format!("what you may see at {}", served.client.address()),
         }
     }

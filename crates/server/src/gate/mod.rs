@@ -198,8 +198,8 @@ impl<'a> Gate<'a> {
     /// A file that has no name.
     pub fn copy(&mut self) -> Result<std::fs::File> {
         self.only_administrators("take a backup")?;
-        let copy =
-            tempfile::NamedTempFile::with_prefix_in(crate::upkeep::COPY_PREFIX, crate::upkeep::folder_of(self.ledger))?;
+        let folder = crate::upkeep::folder_of(self.ledger).map_or_else(std::env::temp_dir, Into::into);
+        let copy = tempfile::NamedTempFile::with_prefix_in(crate::upkeep::COPY_PREFIX, folder)?;
         self.ledger.interrupt_when(|| false);
         self.ledger.copy_to(copy.path())?;
         Ok(copy.into_file())

@@ -46,6 +46,7 @@ pub async fn receive(State(server): Shared, body: Body) -> Result<Response> {
     let (count, stored) = (lasting.len(), server.writer.store(lasting).await);
     // Only now, so that a step that has ended is never in neither place.
     let mut fleet = lock(&server.fleet);
+    server.own_nodes.iter().for_each(|own| own.hear(&status, live.as_deref()));
     fleet.hear(status, live);
     stored?;
     server.counters.reports.inc_by(count as u64);

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use sledger_ledger::Ledger;
+use sledger_ledger::{Address, Ledger};
 use sledger_protocol::route;
 
 use crate::location::Location;
@@ -22,21 +22,20 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn copy(self, location: &Location) -> Result<()> {
+        ensure!(Address::parse(&self.file)?.is_file(), "a backup is a file: sledger copy writes to PostgreSQL");
         let (target, name) = (std::path::absolute(&self.file)?, self.file.display());
         ensure!(self.force || !target.exists(), "{name} exists: --force replaces it");
         let is_in_use =
             target.with_file_name(format!("{}-wal", target.file_name().unwrap_or_default().display())).exists();
-        let is_the_source = location.path().and_then(|source| Ok(source.canonicalize()? == target.canonicalize()?));
+        let is_the_source =
+            location.address().and_then(|source| Ok(source.path().canonicalize()? == target.canonicalize()?));
         ensure!(!is_in_use && !is_the_source.unwrap_or(false), "{name} is a ledger in use");
         let folder = target.parent().unwrap_or(Path::new("/"));
         let write = || {
             let mut draft = tempfile::NamedTempFile::new_in(folder)?;
             match location.client()? {
                 Some(mut client) => drop(io::copy(&mut client.get(route::BACKUP)?, &mut draft)?),
-                None => {
-                    ensure!(location.path()?.exists(), "there is no ledger at {}", location.path()?.display());
-                    location.open_file(false)?.copy_to(draft.path())?;
-                }
+                None => location.open_existing()?.copy_to(draft.path())?,
             }
             draft.as_file().sync_all()?;
             ensure!(Ledger::is_ledger(draft.path()), "what the server sent is not a ledger");

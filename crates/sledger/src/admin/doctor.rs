@@ -116,7 +116,7 @@ impl Arguments {
             Ok(Some(mut client)) => of_server(&mut client, &mut findings).map_err(anyhow::Error::from),
             Ok(None) => location
                 .open_file(false)
-                .map(|ledger| findings.push(Ok(format!("no server is named, and {} opens", ledger.path().display())))),
+                .map(|ledger| findings.push(Ok(format!("no server is named, and {} opens", ledger.address())))),
             Err(error) => Err(error),
         };
         let cure = |error: &anyhow::Error| {
