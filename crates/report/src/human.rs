@@ -62,7 +62,7 @@ pub fn amount(number: f64) -> String {
 /// With a decimal where it would otherwise pass for none or for all.
 pub fn whole_percent(fraction: f64) -> String {
     let is_near_an_end = (0.0005..0.015).contains(&fraction) || (0.995..0.9995).contains(&fraction);
-    if is_near_an_end { percent(fraction) } else { format!("{:.0}%", fraction * 100.0) }
+    if is_near_an_end { percent(fraction) } else { format!("{}%", (fraction * 100.0).round() as i64) }
 }
 
 pub fn bytes(Bytes(bytes): Bytes) -> String {

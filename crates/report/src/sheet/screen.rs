@@ -54,9 +54,14 @@ struct Shown<'a, T> {
 }
 
 impl<T> Shown<'_, T> {
-    /// An id that is cut is another id.
-    fn is_free_text(&self) -> bool {
-        self.column.unit == Unit::Text && !["id", "job", "period"].contains(&self.column.key)
+    /// Where other text is cut to `least`. Only an id that lists an array's tasks is longer than 18.
+    fn least_width(&self, least: usize) -> usize {
+        match self.column.key {
+            "id" | "job" | "period" => TEXT_WIDTHS[0],
+            "state" => least.max("COMPLETED".len()),
+            _ if self.column.unit == Unit::Text => least,
+            _ => self.width,
+        }
     }
 }
 
@@ -93,9 +98,9 @@ impl<'a, T> Cells<'a, T> {
 
     fn narrow_text_to(&mut self, least: usize) {
         while let excess @ 1.. = self.excess() {
-            let wide = self.shown.iter_mut().filter(|shown| shown.is_free_text() && shown.width > least);
+            let wide = self.shown.iter_mut().filter(|shown| shown.width > shown.least_width(least));
             let Some(widest) = wide.max_by_key(|shown| shown.width) else { return };
-            widest.width = (widest.width - excess.div_ceil(4).min(widest.width)).max(least);
+            widest.width = (widest.width - excess.div_ceil(4).min(widest.width)).max(widest.least_width(least));
         }
     }
 

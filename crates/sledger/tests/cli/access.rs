@@ -44,7 +44,7 @@ fn nobody_gets_nothing_and_each_role_only_its_routes() {
             "/v1/jobs/{id}" => ("get", [404, 200, 200, 403]),
             "/v1/nodes" | "/metrics" => ("get", [403, 200, 200, 403]),
             route::BACKUP => ("get", [403, 403, 200, 403]),
-            route::PAGES | route::QUESTIONS => ("post", [400, 400, 400, 403]),
+            route::PAGES | route::DIGESTS | route::QUESTIONS => ("post", [400, 400, 400, 403]),
             route::BATCHES => ("post", [403, 403, 400, 403]),
             route::SHIPMENTS => ("post", [403, 403, 403, 400]),
             _ => panic!("nobody has said who may use {path}"),
@@ -100,6 +100,13 @@ fn nothing_of_anothers_job_comes_through_any_command_count_or_export() {
         "sreport -n job SizesByAccount users=ada start=2026-01-01 end=2027-02-01 flatview".into(),
         "sreport -n user top users=ada start=2026-01-01 end=2027-02-01".into(),
         "sreport -n reservation utilization start=2026-01-01 end=2027-02-01".into(),
+        "jobs -u ada -S 2026 -E 2028".into(),
+        "usage -u ada -S 2026 -E 2028 --by job,name --json".into(),
+        "waste -u ada -S 2026 -E 2028 --json".into(),
+        "advise -u ada -S 2026 -E 2028 --json".into(),
+        "export jobs -u ada -E 2028".into(),
+        "export steps -u ada -E 2028".into(),
+        "export series -u ada -E 2028".into(),
     ] {
         let shown = |text: String| text.chars().any(|letter| ('1'..='9').contains(&letter));
         assert!(shown(served.ok(&arguments)) && !shown(served.call_with(&cy, &arguments).success()), "{arguments}");
@@ -146,6 +153,9 @@ fn nothing_of_anothers_is_even_sent() {
         let mut client = served.client(Some(&token));
         for query in [&everything, &by_id] {
             assert_eq!(client.pages(query).unwrap().any(|page| mentions_ada(&page.unwrap())), is_allowed);
+            let search =
+                sledger_model::Search { query: query.clone(), newest_first: false, now: sledger_model::Timestamp::MAX };
+            assert_eq!(client.digests(&search).unwrap().any(|parcel| mentions_ada(&parcel.unwrap())), is_allowed);
             let latest: Option<(Vec<sledger_model::NodeReport>, sledger_model::Record)> =
                 client.post(route::QUESTIONS, &Question::Latest(Box::new(query.clone()))).unwrap();
             assert_eq!(latest.unwrap().1.job.id.0 == 900, is_allowed);
@@ -228,4 +238,27 @@ fn the_socket_knows_its_callers() {
     as_nobody("token --user ada").fails_with("only an administrator");
     as_nobody("token --role agent").fails_with("only an administrator");
     assert_eq!(served.get(as_nobody("token").success().trim(), "/v1/status").json()["caller"], "nobody");
+}
+
+#[test]
+fn usage_that_is_open_to_all_tells_nothing_of_private_jobs() {
+    let served = served("private = ['jobs']");
+    served.site.write("prices.toml", "[[price]]\ncpu_hour = 1");
+    let cy = served.token("--user cy");
+    let shows_ada =
+        |more: &str| served.call_with(&cy, &format!("usage -S 2026 -E 2028 --csv {more}")).success().contains("ada");
+    assert!(shows_ada("--by user,account,month"));
+    for more in [
+        "--by user,name",
+        "--by user,job",
+        "--by user --name wrap",
+        "--by user -N n1",
+        "--by user -s failed",
+        "--by user --prices prices.toml",
+    ] {
+        assert!(
+            !shows_ada(more) && served.ok(&format!("usage -S 2026 -E 2028 --csv {more}")).contains("ada"),
+            "{more}"
+        );
+    }
 }

@@ -24,6 +24,12 @@ fn every_command_answers_as_it_does_on_the_file() {
     let others = [
         "sledger job 1",
         "sledger job --json 2",
+        "sledger jobs -S 2026 --csv",
+        "sledger jobs -S 2026 --sort -cpu_idle -n 7",
+        "sledger usage -S 2026 --by user,month --json",
+        "sledger waste -S 2026",
+        "sledger advise -u u043 -S 2026 --all",
+        "sledger export steps --json",
         "sledger audit",
         "sledger rollup",
         "sledger inventory --stored",
