@@ -16,8 +16,10 @@ const SAMPLED_AFTER: Seconds = Seconds(60);
 /// A change must save at least this share.
 const WORTHWHILE: f64 = 0.2;
 
-const LEAST_MEMORY: f64 = 500.0;
-const LEAST_TIME: f64 = 600.0;
+/// The least that is ever advised, and the steps to which advice is rounded up.
+type Scale = (f64, [u64; 3]);
+const MEMORY: Scale = (500.0, [100, 512, 1024]);
+const TIME: Scale = (600.0, [300, 900, 3600]);
 
 /// One user's runs of one script, as far as names tell: digits do not count.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -42,17 +44,18 @@ impl Family {
     }
 }
 
+/// Like runs have this in common. For memory they also asked for as much of it, and for time and CPUs for as much time.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Request {
+struct Shape {
     partition: Text,
-    counts: [Option<u64>; 5],
+    nodes: Option<u32>,
+    cpus: Option<u32>,
+    gpus: Option<u64>,
 }
 
-impl Request {
+impl Shape {
     fn of(run: &Digest) -> Self {
-        let (nodes, cpus) = (run.node_count.map(u64::from), run.cpus.map(u64::from));
-        let (memory, time) = (run.memory.map(|memory| memory.0), run.time_limit.map(|limit| limit.0));
-        Self { partition: run.payer.partition.clone(), counts: [nodes, cpus, run.gpus, memory, time] }
+        Self { partition: run.payer.partition.clone(), nodes: run.node_count, cpus: run.cpus, gpus: run.gpus }
     }
 }
 
@@ -65,29 +68,25 @@ impl Digest {
         Some(Mebibytes(self.memory?.0 / u64::from(self.node_count.unwrap_or(1).max(1)))).filter(|each| each.0 > 0)
     }
 
-    /// What its fullest node needed, if that was really measured.
+    /// What its fullest node needed, if it ran long enough for that to be known.
     pub fn measured_peak(&self) -> Option<Mebibytes> {
         let was_seen = self.peak_memory?.basis < Basis::Reported || self.elapsed? >= SAMPLED_AFTER.micros();
         self.particulars.fullest_node.filter(|peak| was_seen && peak.0 > 0)
-    }
-
-    /// With fewer CPUs, it takes no longer than it did plus all its work shared among them (Brent's bound).
-    pub fn longest_on(&self, fewer_cpus: Option<u32>) -> Option<Micros> {
-        match fewer_cpus {
-            Some(cpus) => Some(self.elapsed? + Micros(self.cpu?.value.0 / u64::from(cpus))),
-            None => self.elapsed,
-        }
     }
 }
 
 /// What the rules need of a run.
 #[derive(Clone, Copy)]
 struct Run {
+    memory: Option<Mebibytes>,
+    time_limit: Option<Seconds>,
     is_complete: bool,
     ran_out_of_memory: bool,
     timed_out: bool,
     elapsed: Option<f64>,
     peak: Option<f64>,
+    /// Even if it may have needed more.
+    seen_peak: f64,
     cpu: Option<f64>,
     is_one_task: bool,
     gpu_efficiency: Option<f64>,
@@ -119,8 +118,8 @@ pub struct Verdict<T> {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Advice {
-    /// The latest of the like runs.
-    pub latest: Digest,
+    /// The run whose request it is about.
+    pub like: Digest,
     pub runs: usize,
     /// For each node. The evidence is in MiB.
     pub memory: Verdict<Mebibytes>,
@@ -173,7 +172,7 @@ struct Case {
 
 impl Case {
     fn new(
-        runs: &VecDeque<Run>,
+        runs: &[&Run],
         asked: Option<u64>,
         killed_at: u64,
         killed: fn(&Run) -> bool,
@@ -181,28 +180,28 @@ impl Case {
     ) -> Self {
         Self {
             asked: asked.map(|asked| asked as f64),
-            completed: runs.iter().filter(|run| run.is_complete).filter_map(&figure).collect(),
-            highest: runs.iter().filter_map(&figure).fold(0.0, f64::max),
+            completed: runs.iter().filter(|run| run.is_complete).filter_map(|run| figure(run)).collect(),
+            highest: runs.iter().filter_map(|run| figure(run)).fold(0.0, f64::max),
             kills: runs.iter().filter(|run| killed(run)).count(),
             killed_at: killed_at as f64,
         }
     }
 
-    fn enough(&self, least: f64, steps: [u64; 3]) -> Option<u64> {
+    fn enough(&self, (least, steps): Scale) -> Option<u64> {
         let safe = if self.kills > 0 { 2.0 * self.asked? } else { ceiling(&self.completed)? };
         Some(rounded_up(safe.max(1.25 * self.highest).max(1.5 * self.killed_at).max(least), steps))
     }
 
-    fn verdict<T>(&self, least: f64, steps: [u64; 3], unit: fn(u64) -> T) -> Verdict<T> {
+    fn verdict<T>(&self, scale: Scale, unit: fn(u64) -> T) -> Verdict<T> {
         let is_worthwhile = |enough: &u64| self.asked.is_none_or(|asked| *enough as f64 <= asked * (1.0 - WORTHWHILE));
-        let advised = self.enough(least, steps).filter(|enough| self.kills > 0 || is_worthwhile(enough));
+        let advised = self.enough(scale).filter(|enough| self.kills > 0 || is_worthwhile(enough));
         Verdict { advised: advised.map(unit), evidence: Evidence::of(&self.completed), kills: self.kills }
     }
 }
 
 #[derive(Default)]
 struct Runs {
-    by_request: HashMap<Request, (Digest, VecDeque<Run>)>,
+    by_shape: HashMap<Shape, VecDeque<Run>>,
     out_of_memory_at: Mebibytes,
     timed_out_at: Seconds,
 }
@@ -242,12 +241,14 @@ impl Experience {
             let limit = run.time_limit.max(run.elapsed.map(Micros::whole_seconds));
             family.timed_out_at = family.timed_out_at.max(limit.unwrap_or_default());
         }
-        let (latest, runs) = family.by_request.entry(Request::of(run)).or_default();
-        latest.clone_from(run);
+        let runs = family.by_shape.entry(Shape::of(run)).or_default();
         if runs.len() == MOST_RUNS {
             runs.pop_front();
         }
         runs.push_back(Run {
+            memory: run.memory,
+            time_limit: run.time_limit,
+            seen_peak: run.particulars.fullest_node.unwrap_or_default().0 as f64,
             is_complete: run.state == Some(State::Completed) && !run.ran_out_of_memory,
             ran_out_of_memory: run.ran_out_of_memory,
             timed_out,
@@ -261,48 +262,59 @@ impl Experience {
 
     /// For a run like this one. None if there has been none.
     pub fn advice(&self, like: &Digest) -> Option<Advice> {
-        const MEMORY_STEPS: [u64; 3] = [100, 512, 1024];
-        const TIME_STEPS: [u64; 3] = [300, 900, 3600];
         let family = self.0.get(&Family::of(like))?;
-        let (latest, runs) = family.by_request.get(&Request::of(like))?;
-        let (asked, limit) = (latest.memory_a_node().map(|each| each.0), latest.time_limit.map(|limit| limit.0));
-        let memory = Case::new(runs, asked, family.out_of_memory_at.0, |run| run.ran_out_of_memory, |run| run.peak);
-        let time_on = |cpus: Option<u32>| {
-            let longest =
-                |run: &Run| Some(run.elapsed? + cpus.map_or(Some(0.0), |cpus| Some(run.cpu? / f64::from(cpus)))?);
-            Case::new(runs, limit, family.timed_out_at.0, |run| run.timed_out, longest)
-        };
-        let (mut memory, mut time) = (
-            memory.verdict(LEAST_MEMORY, MEMORY_STEPS, Mebibytes),
-            time_on(None).verdict(LEAST_TIME, TIME_STEPS, Seconds),
-        );
-        let mut cpus = fewer_cpus(latest, runs);
-        // Fewer CPUs may take longer, which the time limit must allow for.
-        let slower = time_on(cpus.advised);
-        let fits = |enough: u64| limit.is_none_or(|limit| enough <= limit);
-        cpus.advised =
-            cpus.advised.filter(|_| time.kills == 0 && slower.enough(LEAST_TIME, TIME_STEPS).is_some_and(fits));
-        if cpus.advised.is_some() {
-            time.advised = slower.verdict(LEAST_TIME, TIME_STEPS, Seconds).advised;
-            // Memory that is asked for by the CPU would shrink with them.
-            memory.advised = memory.advised.or(latest.memory_a_node());
-        }
+        let runs = family.by_shape.get(&Shape::of(like))?;
+        let as_large: Vec<_> = runs.iter().filter(|run| run.memory == like.memory).collect();
+        let as_long: Vec<_> = runs.iter().filter(|run| run.time_limit == like.time_limit).collect();
+        let mut memory = family.memory(like, &as_large);
+        let (time, cpus) = family.time_and_cpus(like, &as_long);
+        // Memory that is asked for by the CPU would shrink with them.
+        memory.advised = memory.advised.or(cpus.advised.and(like.memory_a_node()));
         let gpus: Vec<_> = runs.iter().filter(|run| run.is_complete).filter_map(|run| run.gpu_efficiency).collect();
         let idle_gpus = Evidence::of(&gpus).filter(|gpus| gpus.measured >= FEWEST_RUNS && gpus.most < 0.01);
         let idle_gpu_runs = idle_gpus.map(|gpus| gpus.measured);
-        Some(Advice { latest: latest.clone(), runs: runs.len(), memory, time, cpus, idle_gpu_runs })
+        Some(Advice { like: like.clone(), runs: runs.len(), memory, time, cpus, idle_gpu_runs })
     }
 }
 
+impl Runs {
+    fn memory(&self, like: &Digest, runs: &[&Run]) -> Verdict<Mebibytes> {
+        let asked = like.memory_a_node().map(|each| each.0);
+        let case = Case::new(runs, asked, self.out_of_memory_at.0, |run| run.ran_out_of_memory, |run| run.peak);
+        let highest = runs.iter().map(|run| run.seen_peak).fold(0.0, f64::max);
+        Case { highest, ..case }.verdict(MEMORY, Mebibytes)
+    }
+
+    fn time_and_cpus(&self, like: &Digest, runs: &[&Run]) -> (Verdict<Seconds>, Verdict<u32>) {
+        let limit = like.time_limit.map(|limit| limit.0);
+        let case = |longest: &dyn Fn(&Run) -> Option<f64>| {
+            Case::new(runs, limit, self.timed_out_at.0, |run| run.timed_out, longest)
+        };
+        let (mut time, mut cpus) = (case(&|run| run.elapsed).verdict(TIME, Seconds), fewer_cpus(like, runs));
+        let slower = cpus.advised.map(|fewer| case(&|run| Some(longest_on(fewer, run.elapsed?, run.cpu?))));
+        let fits = |enough: u64| time.kills == 0 && limit.is_none_or(|limit| enough <= limit);
+        match slower.filter(|slower| slower.enough(TIME).is_some_and(fits)) {
+            Some(slower) => time.advised = slower.verdict(TIME, Seconds).advised,
+            None => cpus.advised = None,
+        }
+        (time, cpus)
+    }
+}
+
+/// On fewer CPUs, a run takes no longer than it did plus all its work shared among them (Brent's bound).
+pub fn longest_on(cpus: u32, elapsed: f64, cpu_seconds: f64) -> f64 {
+    elapsed + cpu_seconds / f64::from(cpus)
+}
+
 /// Only for one task: how several could be laid out anew is more than their figures tell.
-fn fewer_cpus(latest: &Digest, runs: &VecDeque<Run>) -> Verdict<u32> {
+fn fewer_cpus(like: &Digest, runs: &[&Run]) -> Verdict<u32> {
     let completed = || runs.iter().filter(|run| run.is_complete);
     let busy: Vec<_> = completed().filter_map(|run| Some(run.cpu? / run.elapsed?)).collect();
     let evidence = Evidence::of(&busy);
     let enough = |busy: Evidence| if busy.most <= 1.05 { 1 } else { (busy.most * 1.25).ceil() as u32 };
     let is_sure = |busy: &Evidence| busy.measured >= FEWEST_RUNS && completed().all(|run| run.is_one_task);
     // Where whole cores are allocated, the capacity is of the CPUs that were asked for.
-    let asked = latest.cpu_capacity.zip(latest.elapsed).and_then(|(capacity, elapsed)| capacity.share_of(elapsed));
+    let asked = like.cpu_capacity.zip(like.elapsed).and_then(|(capacity, elapsed)| capacity.share_of(elapsed));
     let advised = evidence.filter(is_sure).map(enough).filter(|enough| Some(2.0 * f64::from(*enough)) <= asked);
     Verdict { advised, evidence, kills: 0 }
 }

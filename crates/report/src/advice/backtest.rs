@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use sledger_model::{Digest, Experience, Query, Search, State, Timestamp};
+use sledger_model::{Digest, Experience, Query, Search, State, Timestamp, longest_on};
 
 use crate::History;
 use crate::sheet::{Column, Unit};
@@ -79,9 +79,12 @@ fn judge([memory, time, cpus, any]: &mut [Backtest; 4], experience: &Experience,
     let (hours, nodes) =
         (run.elapsed.unwrap_or_default().as_seconds() / 3600.0, f64::from(run.node_count.unwrap_or(1)));
     let [asked, advised, needed] =
-        [run.memory_a_node(), size, run.measured_peak()].map(|size| size.map(|size| size.0 as f64));
+        [run.memory_a_node(), size, run.particulars.fullest_node].map(|size| size.map(|size| size.0 as f64));
     let [asked_time, advised_time] = [run.time_limit, limit].map(|limit| limit.map(|limit| limit.0 as f64));
-    let longest = run.longest_on(fewer).map(|longest| longest.as_seconds());
+    let longest = match fewer {
+        Some(fewer) => run.cpu.map(|cpu| longest_on(fewer, hours * 3600.0, cpu.value.as_seconds())),
+        None => Some(hours * 3600.0),
+    };
     let (is_on_fewer, _) = cpus.count(run.cpus.map(f64::from), fewer.map(f64::from), run.cpu.map(|_| 0.0), hours);
     // On fewer CPUs, it may overrun even the limit that it had.
     let overruns = is_on_fewer && advised_time.is_none() && asked_time.is_some() && longest > asked_time;

@@ -37,7 +37,7 @@ pub fn for_all(history: &mut dyn History, query: &Query, now: Timestamp) -> Resu
     })?;
     let mut all: Vec<_> = latest.runs().filter_map(|run| experience.advice(run)).collect();
     all.sort_by_key(|advice| {
-        std::cmp::Reverse((advice.changes_anything(), advice.latest.filed, advice.latest.particulars.id))
+        std::cmp::Reverse((advice.changes_anything(), advice.like.filed, advice.like.particulars.id))
     });
     Ok(all)
 }
@@ -98,11 +98,11 @@ fn point<T: Copy>(
 }
 
 pub fn points(advice: &Advice) -> Vec<Point> {
-    let Advice { latest, memory, time, cpus, .. } = advice;
-    let each = if latest.node_count > Some(1) { " a node" } else { "" };
+    let Advice { like, memory, time, cpus, .. } = advice;
+    let each = if like.node_count > Some(1) { " a node" } else { "" };
     let size = |mebibytes: f64| human::bytes(Bytes((mebibytes * 1048576.0) as u64));
     let length = |seconds: f64| human::time(Micros((seconds.ceil() * 1e6) as u64));
-    let asked = latest.memory_a_node().map(|asked| format!("{}{each}", human::bytes(asked.bytes())));
+    let asked = like.memory_a_node().map(|asked| format!("{}{each}", human::bytes(asked.bytes())));
     let time_option = |limit| {
         written(|out| {
             out.push_str("--time=");
@@ -114,14 +114,14 @@ pub fn points(advice: &Advice) -> Vec<Point> {
         point(
             *time,
             ["Time", "took", "timed out"],
-            latest.time_limit.map(|limit| human::time(limit.micros())),
+            like.time_limit.map(|limit| human::time(limit.micros())),
             length,
             time_option,
         ),
         point(
             *cpus,
             ["CPUs", "kept busy", ""],
-            latest.cpus.map(|cpus| cpus.to_string()),
+            like.cpus.map(|cpus| cpus.to_string()),
             |busy| format!("{busy:.1}"),
             |cpus| format!("--cpus-per-task={cpus}"),
         ),
@@ -139,15 +139,15 @@ pub fn sbatch_lines(advice: &Advice) -> Vec<String> {
 }
 
 pub fn screen(advice: &Advice, screen: &Screen) -> String {
-    let latest = &advice.latest;
+    let like = &advice.like;
     let whose =
-        Some(people::name_if_known(&latest.payer)).filter(|user| !user.is_empty()).map(|user| format!(" by {user}"));
+        Some(people::name_if_known(&like.payer)).filter(|user| !user.is_empty()).map(|user| format!(" by {user}"));
     let heading = format!(
         "{}{}: {} like job {}",
-        latest.particulars.name.known().unwrap_or("Unnamed"),
+        like.particulars.name.known().unwrap_or("Unnamed"),
         whose.unwrap_or_default(),
         count(advice.runs as u64, "run"),
-        jobs::id(latest)
+        jobs::id(like)
     );
     let point = |point: Point| {
         let reason =
@@ -163,11 +163,11 @@ pub fn columns() -> Vec<Column<Advice>> {
     use Unit::*;
     type C = Column<Advice>;
     let bytes = |mebibytes: f64| (mebibytes * 1048576.0) as u64;
-    let of_latest = jobs::columns().into_iter().filter(|column| ["id", "name", "cluster", "user", "partition", "time_limit_seconds", "nodes", "cpus", "gpus"].contains(&column.key));
+    let of_like = jobs::columns().into_iter().filter(|column| ["id", "name", "cluster", "user", "partition", "time_limit_seconds", "nodes", "cpus", "gpus"].contains(&column.key));
     let own = [
         C::whole("runs", Count, |it| Some(it.runs)),
         C::text("sbatch", |it| sbatch_lines(it).join("\n").into()),
-        C::whole("memory_per_node_bytes", Bytes, |it| Some(it.latest.memory_a_node()?.bytes().0)),
+        C::whole("memory_per_node_bytes", Bytes, |it| Some(it.like.memory_a_node()?.bytes().0)),
         C::whole("advised_memory_per_node_bytes", Bytes, |it| Some(it.memory.advised?.bytes().0)),
         C::whole("memory_measured_runs", Count, |it| Some(it.memory.evidence.map_or(0, |it| it.measured))),
         C::whole("highest_memory_bytes", Bytes, move |it| Some(bytes(it.memory.evidence?.most))),
@@ -179,5 +179,5 @@ pub fn columns() -> Vec<Column<Advice>> {
         C::real("most_busy_cpus", Count, |it| Some(it.cpus.evidence?.most)),
         C::whole("idle_gpu_runs", Count, |it| it.idle_gpu_runs),
     ];
-    of_latest.map(|column| column.within(|it: &Advice| Some(&it.latest))).chain(own).collect()
+    of_like.map(|column| column.within(|it: &Advice| Some(&it.like))).chain(own).collect()
 }

@@ -15,13 +15,14 @@ use super::{Form, say_there_are_none, standard_output};
 use crate::location::Location;
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "By default it goes through your own jobs of the last 90 days; --user or --account names others'."
-)]
+#[command(after_help = "By default it goes through your own jobs of the last 90 days.")]
 pub struct Arguments {
     /// For the next run of this job [default: for each of your scripts]
     #[arg(value_parser = job_id::parse_selector)]
     id: Option<Selector>,
+    /// Not only your own scripts
+    #[arg(long, conflicts_with = "id")]
+    everyone: bool,
     /// Also the scripts for which there is nothing to change
     #[arg(short, long)]
     all: bool,
@@ -47,7 +48,8 @@ impl Arguments {
                 standard_output(),
             );
         }
-        query.users.extend((query.users.is_empty() && query.accounts.is_empty()).then(people::this_user));
+        let is_own = !self.everyone && query.users.is_empty() && query.accounts.is_empty();
+        query.users.extend(is_own.then(people::this_user));
         let all = match self.id {
             Some(_) => {
                 let job = super::job::find(&mut store, self.id, &self.filter, View::Repaired, &clock)?.digest;
@@ -60,6 +62,9 @@ impl Arguments {
         let text: Vec<_> = shown.iter().map(|advice| advice::screen(advice, screen)).collect();
         std::io::stdout().write_all(text.join("\n").as_bytes())?;
         match all.len() - shown.len() {
+            0 if all.is_empty() && is_own => {
+                say("no job of yours has ended in that time: see --since, --user and --everyone")
+            }
             0 if all.is_empty() => say_there_are_none(&mut store, &query, &clock)?,
             0 => {}
             others => {

@@ -145,7 +145,8 @@ fn filters_and_sorting_pick_the_rows() {
 fn a_table_fits_its_terminal_and_has_colour_only_there() {
     let site = mixed();
     let on_terminal = |setting: &str, width: usize, command: &str| {
-        site.shell(&format!("script -qc 'stty rows 50 cols {width}; {setting} $SLEDGER {command} -S 2026' /dev/null")).success()
+        site.shell(&format!("script -qc 'stty rows 50 cols {width}; {setting} $SLEDGER {command} -S 2026' /dev/null"))
+            .success()
     };
     for (width, command) in [50, 80, 120]
         .into_iter()

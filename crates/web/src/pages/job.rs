@@ -242,7 +242,7 @@ pub fn page(visit: &Visit, history: &mut dyn History) -> Result<Answer> {
     let (Dossier { record, digest: job, earlier, .. }, now) = (&dossier, visit.clock.now);
     let advice = advice::for_job(history, job, now)?.map(|advice| {
         let like =
-            html! { p.quiet { "From " (human::count(advice.runs as u64, "run")) " with this name and request." } };
+            html! { p.quiet { "From " (human::count(advice.runs as u64, "run")) " with a name and a size like this one's." } };
         parts::section("Next time", None, parts::advice_card(&advice, like))
     });
     let main = html! {

@@ -203,8 +203,8 @@ fn advice_for(subject: &Subject, history: &mut dyn History) -> Result<Markup> {
     let mut all = advice::for_all(history, &subject.query, subject.visit.clock.now)?;
     all.retain(sledger_model::Advice::has_news);
     let card = |advice: &sledger_model::Advice| {
-        let name = advice.latest.particulars.name.known().unwrap_or("Unnamed");
-        parts::advice_card(advice, html! { h3 { a href=(Address::of_job(&advice.latest)) { (printable(name)) } } })
+        let name = advice.like.particulars.name.known().unwrap_or("Unnamed");
+        parts::advice_card(advice, html! { h3 { a href=(Address::of_job(&advice.like)) { (printable(name)) } } })
     };
     let cards = html! { .halves { @for advice in all.iter().take(MOST_ADVICE) { (card(advice)) } } };
     Ok(html! { @if !all.is_empty() { (parts::section("Advice", None, cards)) } })
