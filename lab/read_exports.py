@@ -19,12 +19,12 @@ def check(rows: str, size: str) -> pd.DataFrame:
         assert list(pd.to_datetime(other["submit_time"], utc=True)) == list(parquet["submit_time"]), rows
         for column in "cpu_seconds", size:
             pd.testing.assert_series_equal(other[column], parquet[column], check_dtype=False)
-    types = {name: kind for name, kind, *_ in duckdb.sql(f"DESCRIBE '{rows}.parquet'").fetchall()}
+    types = {name: kind for name, kind, *_ in duckdb.execute(f"DESCRIBE '{rows}.parquet'").fetchall()}
     assert types.items() >= (TYPES | {size: "BIGINT"}).items(), types
     sums = f"SELECT count(*), count({size}), sum({size}), round(sum(cpu_seconds)) FROM"
     expected = (len(parquet), parquet[size].count(), parquet[size].sum(), round(parquet["cpu_seconds"].sum()))
     for ending in "parquet", "csv", "jsonl":
-        assert duckdb.sql(f"{sums} '{rows}.{ending}'").fetchall() == [expected], (rows, ending)
+        assert duckdb.execute(f"{sums} '{rows}.{ending}'").fetchall() == [expected], (rows, ending)
     return parquet
 
 
