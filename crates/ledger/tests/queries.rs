@@ -134,7 +134,7 @@ proptest! {
             let job = &mut record.job;
             job.submit = Some(Timestamp(1_700_000_000 + job.filed_at().0 % 3)).filter(|_| gap != 0);
             if let Some(parent) = job.parent().filter(|_| gap == 1) {
-                (job.id, job.listed) = (parent, Some(Listed { lacks_raw_id: true, ..Listed::default() }).map(Into::into));
+                (job.id, job.listed) = (parent, Some(Listed { lacks_raw_id: true, ..Listed::default() }.into()));
             }
             record
         };
