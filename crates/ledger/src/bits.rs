@@ -66,8 +66,11 @@ impl<'a> Column<'a> {
     #[inline(always)]
     pub fn get(&self, row: usize) -> Option<i64> {
         let bit = row * self.width;
-        let word = u128::from_le_bytes(*self.bytes.get(bit / 8..)?.first_chunk()?);
-        let code = (word >> (bit % 8)) as u64 & self.mask;
+        let bytes: &[u8; PADDING] = self.bytes.get(bit / 8..bit / 8 + PADDING)?.as_array()?;
+        let code = match self.width {
+            ..=56 => u64::from_le_bytes(*bytes.first_chunk()?) >> (bit % 8),
+            _ => (u128::from_le_bytes(*bytes) >> (bit % 8)) as u64,
+        } & self.mask;
         (code >= self.absent).then(|| self.base.wrapping_add((code as i64).wrapping_mul(self.unit)))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -129,8 +130,11 @@ pub struct Block<'a> {
     rows: usize,
     rare: Rarities,
     columns: [Column<'a>; COLUMNS],
-    packed_texts: &'a [u8],
-    texts: OnceCell<Option<Texts>>,
+    names: Vec<Text>,
+    gpu_types: Vec<Text>,
+    /// They are many, and so unpacked only if they are wanted.
+    packed_nodes: Decoder<'a>,
+    nodes: OnceCell<Option<Vec<Text>>>,
 }
 
 impl<'a> Block<'a> {
@@ -140,12 +144,17 @@ impl<'a> Block<'a> {
         for column in &mut columns {
             *column = Column::read(&mut decoder, rows.into())?;
         }
+        decoder.array()?;
+        let (names, packed_nodes) = (decoder.decode()?, decoder.clone());
+        decoder.skip()?;
         Ok(Self {
             rows: rows.into(),
             rare,
             columns,
-            packed_texts: &bytes[decoder.position()..],
-            texts: OnceCell::new(),
+            names,
+            gpu_types: decoder.decode()?,
+            packed_nodes,
+            nodes: OnceCell::new(),
         })
     }
 
@@ -161,14 +170,30 @@ impl<'a> Block<'a> {
     }
 
     fn texts(&self, column: Of) -> &[Text] {
-        let texts = self.texts.get_or_init(|| minicbor::decode(self.packed_texts).ok());
-        texts.as_ref().map_or(&[], |texts| &texts[column as usize - Of::Name as usize])
+        match column {
+            Of::Name => &self.names,
+            Of::GpuType => &self.gpu_types,
+            _ => self.nodes.get_or_init(|| self.packed_nodes.clone().decode().ok()).as_deref().unwrap_or_default(),
+        }
     }
 
-    /// Call it last: texts are unpacked only when they are wanted.
+    #[inline(always)]
+    fn text(&self, column: Of, row: usize) -> Text {
+        self.texts(column).get(self.number(column, row) as usize).cloned().unwrap_or_default()
+    }
+
+    /// Call it last.
     fn check_texts(&self) -> Result<()> {
-        let are_damaged = self.texts.get().is_some_and(Option::is_none);
-        if are_damaged { Err(minicbor::decode::Error::message("a block's names are cut off").into()) } else { Ok(()) }
+        let are_damaged = self.nodes.get().is_some_and(Option::is_none);
+        if are_damaged {
+            Err(minicbor::decode::Error::message("a block's host lists are not text").into())
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn keys(&self) -> RangeInclusive<i64> {
+        self.key(0)..=self.key(self.rows.saturating_sub(1))
     }
 
     fn key(&self, row: usize) -> i64 {
@@ -213,10 +238,11 @@ impl<'a> Block<'a> {
         it.peak_memory = figure(Of::PeakMemory, 1).map(|peak| peak.map(Bytes));
         it.gpu_busy = plain(Of::GpuBusy).map(Micros);
         it.energy = figure(Of::Energy, 2).map(|energy| energy.map(Joules));
+        (it.particulars.name, it.particulars.gpu_type) = (self.text(Of::Name, row), self.text(Of::GpuType, row));
     }
 
     fn particulars(&self, row: usize) -> Particulars {
-        let text = |column| self.texts(column).get(self.number(column, row) as usize).cloned().unwrap_or_default();
+        let text = |column| self.text(column, row);
         let id = self.number(Of::Id, row);
         let part_of = |before: i64| {
             let parent = JobId(id.wrapping_sub(before) as u32);
@@ -257,7 +283,7 @@ impl<'a> Block<'a> {
     pub fn search<E: From<Error>>(
         &self,
         query: &Query,
-        payers: &Payers,
+        payers: &mut Payers,
         is_backwards: bool,
         mut each: impl FnMut(i64, Found) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
@@ -269,7 +295,7 @@ impl<'a> Block<'a> {
         let by_texts: Vec<_> = by_name.into_iter().chain(by_nodes).collect();
         let mut digest = Digest::default();
         for row in (0..self.rows).map(|row| if is_backwards { self.rows - 1 - row } else { row }) {
-            let Some(Some(payer)) = payers.get(self.number(Of::Payer, row) as usize) else { continue };
+            let Some(Some(payer)) = payers.get_mut(self.number(Of::Payer, row) as usize) else { continue };
             if !by_texts.iter().all(|(column, wanted)| wanted.get(self.number(*column, row) as usize) == Some(&true)) {
                 continue;
             }
@@ -278,10 +304,12 @@ impl<'a> Block<'a> {
                 continue;
             }
             self.unpack_figures(row, &mut digest);
-            if !Arc::ptr_eq(&digest.payer, payer) {
-                digest.payer = Arc::clone(payer);
-            }
-            each(self.key(row), Found { digest: &mut digest, unpack: &|named| *named = self.particulars(row) })?;
+            // Lending it costs less than counting one more reference.
+            std::mem::swap(&mut digest.payer, payer);
+            let outcome =
+                each(self.key(row), Found { digest: &mut digest, unpack: &|named| *named = self.particulars(row) });
+            std::mem::swap(&mut digest.payer, payer);
+            outcome?;
         }
         Ok(self.check_texts()?)
     }

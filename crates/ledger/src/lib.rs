@@ -10,6 +10,7 @@ mod ingest;
 mod key;
 mod packed;
 mod page;
+mod parcel;
 mod payer;
 mod plan;
 mod postgres;
@@ -35,9 +36,9 @@ pub use address::Address;
 pub use copy::Copied;
 pub use ingest::{Batch, Tally};
 pub use page::Page;
+pub use parcel::{Receiver, Sender};
 pub use reports::PackedReport;
 pub use schema::FORMAT_VERSION;
-pub use search::{Receiver, Sender};
 pub use shared::News;
 
 #[derive(Debug, thiserror::Error)]

@@ -233,7 +233,8 @@ fn a_user_with_more_jobs_than_an_index_gives_at_once_gets_them_all() {
 fn jobs_that_arrive_out_of_order_or_are_forgotten_leave_each_digest_once() {
     let job = |id: u32| {
         let submit = Some(Timestamp(1_000_000 + i64::from(id)));
-        let progress = Progress { end: submit, ..Progress::default() };
+        // Some of those that are kept have not ended.
+        let progress = Progress { end: submit.filter(|_| id % 1000 != 999), ..Progress::default() };
         Record { job: Job { id: JobId(id), submit, progress, ..Job::default() }, ..Record::default() }
     };
     let place = Place::new("forgotten");
@@ -244,4 +245,10 @@ fn jobs_that_arrive_out_of_order_or_are_forgotten_leave_each_digest_once() {
         found.into_iter().map(|job| job.particulars.id.0)
     };
     assert!(ids(false).eq(700..=12_007) && ids(true).eq((700..=12_007).rev()));
+    let add = |sum: &mut u32, found: Found| {
+        *sum += found.whole().particulars.id.0;
+        sledger_ledger::Result::Ok(())
+    };
+    let all = Search { query: Query::default(), newest_first: false, now: Timestamp(0) };
+    assert_eq!(ledger.sum(&all, &|_| Vec::new(), &0, add).unwrap().into_iter().sum::<u32>(), (700..=12_007).sum());
 }

@@ -141,13 +141,36 @@ impl Advice {
     }
 }
 
+/// How far a script's like runs have differed from one to the next, under any request. A few may agree by chance.
+#[derive(Clone, Copy, Default)]
+struct Scatter {
+    /// Each is an estimate of the variance of the logarithms.
+    squares: f64,
+    pairs: f64,
+}
+
+impl Scatter {
+    /// As so many runs, beside those that are alike.
+    const MOST_WEIGHT: f64 = 10.0;
+
+    fn add(&mut self, before: Option<f64>, now: Option<f64>) {
+        if let Some((before, now)) = before.zip(now) {
+            self.squares += (now.max(1.0) / before.max(1.0)).ln().powi(2) / 2.0;
+            self.pairs += 1.0;
+        }
+    }
+}
+
 /// What the next value should stay under: the highest so far with a margin that shrinks as evidence grows, or if they
 /// scatter, about Student's 99.8% prediction bound for their logarithms.
-fn ceiling(values: &[f64]) -> Option<f64> {
+fn ceiling(values: &[f64], family: Scatter) -> Option<f64> {
     let count = Some(values.len()).filter(|count| *count >= FEWEST_RUNS)? as f64;
     let logs = || values.iter().map(|value| value.max(1.0).ln());
     let (mean, freedom) = (logs().sum::<f64>() / count, count - 1.0);
-    let deviation = (logs().map(|log| (log - mean).powi(2)).sum::<f64>() / freedom).sqrt();
+    let squares = logs().map(|log| (log - mean).powi(2)).sum::<f64>();
+    let weight = family.pairs.min(Scatter::MOST_WEIGHT);
+    let pooled = (squares + weight * family.squares / family.pairs.max(1.0)) / (freedom + weight);
+    let deviation = pooled.max(squares / freedom).sqrt();
     let student = 2.88 * (1.0 + 2.3 / freedom + 8.0 / freedom.powi(2));
     let scattered = (mean + student * deviation * (1.0 + 1.0 / count).sqrt()).exp();
     Some(scattered.max(Evidence::of(values)?.most * (1.25 + 1.0 / count)))
@@ -168,13 +191,14 @@ struct Case {
     kills: usize,
     /// The highest limit at which a run of the family was killed.
     killed_at: f64,
+    scatter: Scatter,
 }
 
 impl Case {
     fn new(
         runs: &[&Run],
         asked: Option<u64>,
-        killed_at: u64,
+        (killed_at, scatter): (u64, Scatter),
         killed: fn(&Run) -> bool,
         figure: impl Fn(&Run) -> Option<f64>,
     ) -> Self {
@@ -184,11 +208,12 @@ impl Case {
             highest: runs.iter().filter_map(|run| figure(run)).fold(0.0, f64::max),
             kills: runs.iter().filter(|run| killed(run)).count(),
             killed_at: killed_at as f64,
+            scatter,
         }
     }
 
     fn enough(&self, (least, steps): Scale) -> Option<u64> {
-        let safe = if self.kills > 0 { 2.0 * self.asked? } else { ceiling(&self.completed)? };
+        let safe = if self.kills > 0 { 2.0 * self.asked? } else { ceiling(&self.completed, self.scatter)? };
         Some(rounded_up(safe.max(1.25 * self.highest).max(1.5 * self.killed_at).max(least), steps))
     }
 
@@ -204,6 +229,8 @@ struct Runs {
     by_shape: HashMap<Shape, VecDeque<Run>>,
     out_of_memory_at: Mebibytes,
     timed_out_at: Seconds,
+    memory_scatter: Scatter,
+    time_scatter: Scatter,
 }
 
 /// Of each script, the latest run that has ended.
@@ -245,7 +272,7 @@ impl Experience {
         if runs.len() == MOST_RUNS {
             runs.pop_front();
         }
-        runs.push_back(Run {
+        let run = Run {
             memory: run.memory,
             time_limit: run.time_limit,
             seen_peak: run.particulars.fullest_node.unwrap_or_default().0 as f64,
@@ -257,7 +284,13 @@ impl Experience {
             cpu: run.cpu_use().map(|cpu| cpu.used),
             is_one_task: run.particulars.tasks == Some(1) && run.node_count == Some(1),
             gpu_efficiency: run.gpu_use().map(|gpu| gpu.efficiency()),
-        });
+        };
+        let before = || runs.iter().rev().filter(|before| before.is_complete && run.is_complete);
+        family.memory_scatter.add(before().filter(|it| it.memory == run.memory).find_map(|it| it.peak), run.peak);
+        family
+            .time_scatter
+            .add(before().filter(|it| it.time_limit == run.time_limit).find_map(|it| it.elapsed), run.elapsed);
+        runs.push_back(run);
     }
 
     /// For a run like this one. None if there has been none.
@@ -280,7 +313,13 @@ impl Experience {
 impl Runs {
     fn memory(&self, like: &Digest, runs: &[&Run]) -> Verdict<Mebibytes> {
         let asked = like.memory_a_node().map(|each| each.0);
-        let case = Case::new(runs, asked, self.out_of_memory_at.0, |run| run.ran_out_of_memory, |run| run.peak);
+        let case = Case::new(
+            runs,
+            asked,
+            (self.out_of_memory_at.0, self.memory_scatter),
+            |run| run.ran_out_of_memory,
+            |run| run.peak,
+        );
         let highest = runs.iter().map(|run| run.seen_peak).fold(0.0, f64::max);
         Case { highest, ..case }.verdict(MEMORY, Mebibytes)
     }
@@ -288,7 +327,7 @@ impl Runs {
     fn time_and_cpus(&self, like: &Digest, runs: &[&Run]) -> (Verdict<Seconds>, Verdict<u32>) {
         let limit = like.time_limit.map(|limit| limit.0);
         let case = |longest: &dyn Fn(&Run) -> Option<f64>| {
-            Case::new(runs, limit, self.timed_out_at.0, |run| run.timed_out, longest)
+            Case::new(runs, limit, (self.timed_out_at.0, self.time_scatter), |run| run.timed_out, longest)
         };
         let (mut time, mut cpus) = (case(&|run| run.elapsed).verdict(TIME, Seconds), fewer_cpus(like, runs));
         let slower = cpus.advised.map(|fewer| case(&|run| Some(longest_on(fewer, run.elapsed?, run.cpu?))));

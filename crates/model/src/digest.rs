@@ -69,7 +69,7 @@ pub struct Search {
     #[n(2)] pub now: Timestamp,
 }
 
-/// A digest whose particulars are unpacked only if they are wanted.
+/// A digest whose particulars, other than its name and its type of GPU, are unpacked only if they are wanted.
 pub struct Found<'a> {
     pub digest: &'a mut Digest,
     pub unpack: &'a dyn Fn(&mut Particulars),

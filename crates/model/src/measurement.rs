@@ -116,8 +116,12 @@ pub struct Present {
 }
 
 /// None only if both are.
+#[inline]
 pub fn sum<T: Add<Output = T>>(one: Option<T>, other: Option<T>) -> Option<T> {
-    one.into_iter().chain(other).reduce(Add::add)
+    match (one, other) {
+        (Some(one), Some(other)) => Some(one + other),
+        (one, other) => one.or(other),
+    }
 }
 
 impl Add for Present {

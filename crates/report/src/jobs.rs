@@ -57,7 +57,7 @@ pub fn columns() -> Vec<Column<Digest>> {
         C::whole("signal", Id, |job| signal(job.particulars.exit)),
         C::whole("fullest_node_memory_bytes", Bytes, |job| Some(job.particulars.fullest_node?.bytes().0)),
         C::text("cluster", |job| (*job.payer.cluster).into()),
-        C::text("user", |job| people::name_if_known(&job.payer)).shown("User", 2),
+        C::text("user", |job| people::name_if_known(&job.payer)).shown("User", 3),
         C::text("account", |job| (*job.payer.account).into()).shown("Account", 8),
         C::text("partition", |job| (*job.payer.partition).into()).shown("Partition", 9),
         C::text("qos", |job| (*job.payer.qos).into()),
@@ -67,9 +67,9 @@ pub fn columns() -> Vec<Column<Digest>> {
         C::moment("start_time", |job| job.start).shown("Started", 6),
         C::moment("end_time", |job| job.has_end.then_some(job.until)),
         C::whole("wait_seconds", Seconds, |job| Some(job.wait()?.0)).shown("Waited", 10),
-        C::real("elapsed_seconds", Seconds, |job| Some(job.elapsed?.as_seconds())).shown("Elapsed", 1),
+        C::real("elapsed_seconds", Seconds, |job| Some(job.elapsed?.as_seconds())).shown("Elapsed", 2),
         C::whole("time_limit_seconds", Seconds, |job| Some(job.time_limit?.0)),
-        C::real("time_efficiency", Fraction, Digest::time_efficiency).shown("Time%", 0),
+        C::real("time_efficiency", Fraction, Digest::time_efficiency).shown("Time%", 1),
         C::whole("nodes", Count, |job| job.node_count),
         C::whole("cpus", Count, |job| job.cpus).shown("CPUs", 3),
         C::real("cpu_seconds", Seconds, |job| Some(job.cpu?.value.as_seconds())),
@@ -96,7 +96,8 @@ pub fn ranked(
     order: &Order<Digest>,
     most: usize,
 ) -> Result<(Vec<Digest>, u64)> {
-    let is_by_particulars = columns()[..PARTICULAR].iter().any(|column| column.key == order.column.key);
+    let is_by_particulars =
+        columns()[..PARTICULAR].iter().any(|column| column.key == order.column.key && column.key != "name");
     let (mut best, mut all, mut is_cut) = (Vec::<Digest>::new(), 0, false);
     let cut = |best: &mut Vec<Digest>| {
         best.sort_by(|one, other| order.compare(one, other));
@@ -126,13 +127,17 @@ pub fn ranked(
 struct Enough;
 
 /// The search goes no further. Through a server, a user's own ledger comes after the server's.
-pub fn first(history: &mut dyn History, search: &Search) -> Result<Option<Digest>> {
-    let mut first = None;
+pub fn first_few(history: &mut dyn History, search: &Search, count: usize) -> Result<Vec<Digest>> {
+    let mut first = Vec::new();
     let searched = history.search(search, &mut |found| {
-        first = Some(found.whole().clone());
-        Err(Enough.into())
+        first.push(found.whole().clone());
+        if first.len() < count { Ok(()) } else { Err(Enough.into()) }
     });
     searched.or_else(|error| if error.is::<Enough>() { Ok(()) } else { Err(error) }).map(|()| first)
+}
+
+pub fn first(history: &mut dyn History, search: &Search) -> Result<Option<Digest>> {
+    Ok(first_few(history, search, 1)?.pop())
 }
 
 /// The one that was submitted last, in any ledger.

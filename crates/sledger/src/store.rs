@@ -171,9 +171,8 @@ impl Store {
 }
 
 fn usage_of(ledger: &mut Ledger, breakdown: &Breakdown) -> Result<Vec<Vec<Line>>> {
-    let mut tabulation = Tabulation::new(breakdown)?;
-    ledger.search(&tabulation.search(), &|_| Vec::new(), |found| tabulation.add(found))?;
-    Ok(tabulation.finish())
+    let empty = Tabulation::new(breakdown)?;
+    Tabulation::finish(&ledger.sum(&empty.search(), &|_| Vec::new(), &empty, Tabulation::add)?)
 }
 
 impl History for Store {

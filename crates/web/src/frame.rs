@@ -56,7 +56,7 @@ pub fn frame(visit: &Visit, title: &str, main: Markup) -> String {
     let footer = html! {
         span {
             @if !visit.sees_all { "You see your own jobs, and those of accounts that you coordinate. " }
-            @if let Ok(zone) = offset { "Times are the server's, now " (zone) ". " }
+            @if let Ok(zone) = offset { "Times are in the server's zone (" (zone) "). " }
             "A dash means that a figure was not measured."
         }
         @if visit.may_sign_out { form method="post" action="./" { button name="token" value="" { "Sign out" } } }

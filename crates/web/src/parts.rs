@@ -207,7 +207,7 @@ pub fn advice_card(advice: &Advice, heading: Markup) -> Markup {
     html! {
         .card.advice {
             (heading)
-            @if lines.is_empty() { p { "Nothing to change." } } @else { pre tabindex="0" { code { (lines.join("\n")) } } }
+            @if lines.is_empty() { p { (advice::nothing_to_change(advice)) } } @else { pre tabindex="0" { code { (lines.join("\n")) } } }
             ul.quiet { @for point in advice::points(advice) { li { (point.reason) "." } } }
         }
     }

@@ -134,6 +134,14 @@ pub fn points(advice: &Advice) -> Vec<Point> {
     points
 }
 
+pub fn nothing_to_change(advice: &Advice) -> &'static str {
+    let evidence = [advice.memory.evidence, advice.time.evidence];
+    match evidence.into_iter().flatten().any(|evidence| evidence.measured >= FEWEST_RUNS) {
+        true => "Nothing can safely be lowered.",
+        false => "There is too little to go by yet.",
+    }
+}
+
 pub fn sbatch_lines(advice: &Advice) -> Vec<String> {
     points(advice).into_iter().filter_map(|point| Some(format!("#SBATCH {}", point.option?))).collect()
 }
@@ -154,7 +162,7 @@ pub fn screen(advice: &Advice, screen: &Screen) -> String {
             screen.paragraph("# ", &format!("{}{}", point.reason, if point.option.is_some() { "" } else { "." }));
         reason + &point.option.map(|option| format!("#SBATCH {option}\n")).unwrap_or_default()
     };
-    let none = (!advice.changes_anything()).then(|| "# Nothing to change.\n".to_owned());
+    let none = (!advice.changes_anything()).then(|| format!("# {}\n", nothing_to_change(advice)));
     screen.paragraph("## ", &heading) + &points(advice).into_iter().map(point).chain(none).collect::<String>()
 }
 

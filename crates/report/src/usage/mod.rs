@@ -141,7 +141,7 @@ fn figures() -> Vec<Column<Line>> {
     type Figure = fn(&Account) -> Option<f64>;
     let of = |resource: Resource, unit, names: [(&'static str, &'static str, u8); 5]| {
         let figures: [(Unit, Figure); 5] = [
-            (unit, |it| it.allocated), (unit, |it| tidy(it.used())), (Efficiency, Account::efficiency), (unit, |it| tidy(it.idle())), (Fraction, Account::measured),
+            (unit, |it| it.allocated), (unit, |it| tidy(it.used())), (Efficiency, |it| tidy(it.efficiency())), (unit, |it| tidy(it.idle())), (Fraction, Account::measured),
         ];
         let column = move |((key, heading, rank), (unit, figure)): (_, (_, Figure))| {
             C::real(key, unit, move |line| figure(resource(&line.amounts))).shown(heading, rank)

@@ -1,6 +1,5 @@
 //! Summing digests into the lines of a breakdown, in one pass for all its groupings.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -18,6 +17,7 @@ pub const MOST_LINES: usize = 500_000;
 const MOST_GROUPINGS: usize = 8;
 
 /// What one payer's jobs have in common.
+#[derive(Clone)]
 struct Known<'a> {
     /// So that no other gets its address.
     _payer: Arc<Payer>,
@@ -26,7 +26,7 @@ struct Known<'a> {
 }
 
 /// One group in one period.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Cell {
     amounts: Amounts,
     /// The runs that are in no earlier period.
@@ -35,6 +35,7 @@ struct Cell {
 }
 
 /// Numbers things in the order in which they come.
+#[derive(Clone)]
 struct Numbered<T> {
     numbers: HashMap<T, u32>,
     all: Vec<T>,
@@ -56,13 +57,15 @@ impl<T: Clone + Eq + std::hash::Hash> Numbered<T> {
     }
 }
 
+#[derive(Clone)]
 pub struct Tabulation<'a> {
     breakdown: &'a Breakdown,
     payer_keys: Vec<Key>,
     job_keys: Vec<Key>,
     has_waits: bool,
     needs_particulars: bool,
-    payers: HashMap<*const Payer, Known<'a>>,
+    /// By address.
+    payers: HashMap<usize, Known<'a>>,
     /// A group is the labels of `payer_keys`, and then for each of `job_keys` a smaller group and one more label.
     payer_groups: Numbered<Vec<Text>>,
     job_groups: Vec<Numbered<(u32, Text)>>,
@@ -112,8 +115,7 @@ impl<'a> Tabulation<'a> {
         Ok(Self {
             breakdown,
             has_waits: groupings.iter().any(|grouping| grouping.with_waits),
-            needs_particulars: job_keys.iter().any(|key| *key != Key::State)
-                || prices.iter().flatten().any(|price| !price.gpu_types.is_empty()),
+            needs_particulars: job_keys.contains(&Key::Job),
             job_groups: job_keys.iter().map(|_| Numbered::default()).collect(),
             payer_keys,
             job_keys,
@@ -148,7 +150,7 @@ impl<'a> Tabulation<'a> {
         let job = &*found.digest;
         let mut group = self
             .payers
-            .entry(Arc::as_ptr(&job.payer))
+            .entry(Arc::as_ptr(&job.payer).addr())
             .or_insert_with(|| Known {
                 _payer: Arc::clone(&job.payer),
                 group: self
@@ -162,18 +164,11 @@ impl<'a> Tabulation<'a> {
         }
         let first = breakdown.edges.partition_point(|edge| *edge <= inside.start);
         for index in first.. {
-            let (period, place) = (self.period(index), self.places.number((group, index as u32)) as usize);
-            if place == self.cells.len() {
-                anyhow::ensure!(
-                    place < MOST_LINES,
-                    Unanswerable(format!("that is over {MOST_LINES} lines: use fewer keys, or filters"))
-                );
-                self.cells.push(Cell::default());
-            }
-            let (cell, part) = (&mut self.cells[place], inside.within(period));
+            let (period, place) = (self.period(index), self.places.number((group, index as u32)));
+            let (cell, part) = (cell_at(&mut self.cells, place)?, inside.within(period));
             count(&mut cell.amounts, job, running, part);
             if breakdown.prices.is_some() && !job.is_self_reported {
-                let cost = prices::cost(&self.payers[&Arc::as_ptr(&job.payer)].prices, job, running, part);
+                let cost = prices::cost(&self.payers[&Arc::as_ptr(&job.payer).addr()].prices, job, running, part);
                 let Ok(cost) = cost else { return Err(prices::refusal(found.whole(), cost.unwrap_err()).into()) };
                 *cell.amounts.cost.get_or_insert(0.0) += cost;
             }
@@ -208,37 +203,50 @@ impl<'a> Tabulation<'a> {
         labels
     }
 
-    /// In the order of their periods, and then of their labels.
-    fn lines(&self, Grouping { keys, by_period, with_waits }: &Grouping) -> Vec<Line> {
-        let groups = self.job_groups.last().map_or(self.payer_groups.all.len(), |groups| groups.all.len());
-        let mut labels = Numbered::default();
-        let coarser: Vec<_> = (0..groups as u32).map(|group| labels.number(self.labels(group, keys))).collect();
-        let mut parts = BTreeMap::<(u32, u32), Vec<&Cell>>::new();
-        for ((group, period), cell) in self.places.all.iter().zip(&self.cells) {
-            parts.entry((if *by_period { *period } else { 0 }, coarser[*group as usize])).or_default().push(cell);
-        }
-        let mut waits = Vec::new();
-        let line = |((period, group), cells): ((u32, u32), Vec<&Cell>)| {
-            let mut amounts = Amounts::default();
-            waits.clear();
-            for cell in &cells {
-                amounts.add(&cell.amounts);
-                waits.extend_from_slice(if *with_waits { &cell.waits } else { &[] });
-            }
-            if !by_period {
-                amounts.jobs = cells.iter().map(|cell| cell.new).sum();
-            }
-            let period = if *by_period { self.period(period as usize) } else { self.breakdown.query.window };
-            Line { labels: labels.all[group as usize].clone(), period, amounts, waits: Waits::of(&mut waits) }
-        };
-        let mut lines: Vec<_> = parts.into_iter().map(line).collect();
-        lines.sort_unstable_by(|one, other| (one.period.start, &one.labels).cmp(&(other.period.start, &other.labels)));
-        lines
+    /// For each grouping, in the order of their periods and then of their labels. `parts` share one breakdown.
+    pub fn finish(parts: &[Self]) -> Result<Vec<Vec<Line>>> {
+        let Some(first) = parts.first() else { return Ok(Vec::new()) };
+        first.breakdown.groupings.iter().map(|grouping| first.lines(grouping, parts)).collect()
     }
 
-    pub fn finish(self) -> Vec<Vec<Line>> {
-        self.breakdown.groupings.iter().map(|grouping| self.lines(grouping)).collect()
+    fn lines(&self, Grouping { keys, by_period, with_waits }: &Grouping, parts: &[Self]) -> Result<Vec<Line>> {
+        let (mut labels, mut places, mut cells) = (Numbered::default(), Numbered::default(), Vec::<Cell>::new());
+        for part in parts {
+            let groups = part.job_groups.last().map_or(part.payer_groups.all.len(), |groups| groups.all.len());
+            let coarser: Vec<_> = (0..groups as u32).map(|group| labels.number(part.labels(group, keys))).collect();
+            for ((group, period), cell) in part.places.all.iter().zip(&part.cells) {
+                let sum = cell_at(
+                    &mut cells,
+                    places.number((coarser[*group as usize], if *by_period { *period } else { 0 })),
+                )?;
+                sum.amounts.add(&cell.amounts);
+                sum.new += cell.new;
+                sum.waits.extend_from_slice(if *with_waits { &cell.waits } else { &[] });
+            }
+        }
+        let line = |((group, period), mut cell): ((u32, u32), Cell)| Line {
+            labels: labels.all[group as usize].clone(),
+            period: if *by_period { self.period(period as usize) } else { self.breakdown.query.window },
+            amounts: Amounts { jobs: if *by_period { cell.amounts.jobs } else { cell.new }, ..cell.amounts },
+            waits: Waits::of(&mut cell.waits),
+        };
+        let mut lines: Vec<_> = places.all.into_iter().zip(cells).map(line).collect();
+        lines.sort_by_cached_key(|line| (line.period.start, line.labels.clone()));
+        Ok(lines)
     }
+}
+
+/// A new one comes next after the others.
+#[inline]
+fn cell_at(cells: &mut Vec<Cell>, place: u32) -> Result<&mut Cell> {
+    if place as usize == cells.len() {
+        anyhow::ensure!(
+            cells.len() < MOST_LINES,
+            Unanswerable(format!("that is over {MOST_LINES} lines: use fewer keys, or filters"))
+        );
+        cells.push(Cell::default());
+    }
+    Ok(&mut cells[place as usize])
 }
 
 /// What was used is taken to have come evenly over the run.

@@ -13,11 +13,6 @@ impl Gate<'_> {
     pub fn sees_all_jobs(&self) -> bool {
         self.sees_all(Topic::Jobs)
     }
-
-    fn search_in(&mut self, scope: Scope, search: &Search, each: &mut dyn FnMut(Found) -> Result<()>) -> Result<()> {
-        let (query, fleet) = (self.admit(search.query.clone(), scope)?, &self.server.fleet);
-        self.ledger.search(&Search { query, ..*search }, &|job| lock(fleet).reports_on(job), each)
-    }
 }
 
 impl History for Gate<'_> {
@@ -34,15 +29,16 @@ impl History for Gate<'_> {
     }
 
     fn search(&mut self, search: &Search, each: &mut dyn FnMut(Found) -> Result<()>) -> Result<()> {
-        self.search_in(self.scope(Topic::Jobs), search, each)
+        let (query, fleet) = (self.admit(search.query.clone(), self.scope(Topic::Jobs))?, &self.server.fleet);
+        self.ledger.search(&Search { query, ..*search }, &|job| lock(fleet).reports_on(job), each)
     }
 
     /// A site may show everyone's usage and keep their jobs private, so a breakdown that tells of jobs needs both.
     fn usage(&mut self, breakdown: &Breakdown) -> Result<Vec<Vec<Line>>> {
         let is_open = self.sees_all(Topic::Usage) && (self.sees_all(Topic::Jobs) || !breakdown.tells_of_jobs());
-        let mut tabulation = Tabulation::new(breakdown)?;
-        let scope = if is_open { Scope::Everything } else { self.own_scope() };
-        self.search_in(scope, &tabulation.search(), &mut |found| tabulation.add(found))?;
-        Ok(tabulation.finish())
+        let (empty, scope) = (Tabulation::new(breakdown)?, if is_open { Scope::Everything } else { self.own_scope() });
+        let (search, fleet) =
+            (Search { query: self.admit(breakdown.query.clone(), scope)?, ..empty.search() }, &self.server.fleet);
+        Tabulation::finish(&self.ledger.sum(&search, &|job| lock(fleet).reports_on(job), &empty, Tabulation::add)?)
     }
 }

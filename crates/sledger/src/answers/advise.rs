@@ -67,9 +67,7 @@ impl Arguments {
             }
             0 if all.is_empty() => say_there_are_none(&mut store, &query, &clock)?,
             0 => {}
-            others => {
-                say(format_args!("there is nothing to change for {}: --all tells why", count(others as u64, "script")))
-            }
+            others => say(format_args!("there is no advice for {}: --all tells why", count(others as u64, "script"))),
         }
         Ok(())
     }

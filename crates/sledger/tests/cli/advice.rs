@@ -54,6 +54,9 @@ fn nothing_comes_from_few_runs_from_scatter_or_from_what_was_not_measured() {
     assert_eq!(advised(&history(&[("", ""); 9]), ""), json!([null, 900, null]));
     let scattered = ["MaxRSS=100M", "MaxRSS=2G", "MaxRSS=300M", "MaxRSS=1G", "MaxRSS=50M"].map(|peak| ("", peak));
     assert!(advised(&history(&scattered), "")[0].is_null());
+    // Five that agree, of a script that has scattered before.
+    let before = scattered.map(|(_, peak)| ("AllocTRES=cpu=4,mem=64G,node=1", peak));
+    assert!(advised(&history(&[before, [MODEST; 5]].concat()), "")[0].is_null());
     let brief = |id: i64| [format!("{id} End={}", JUNE + 20), format!("{id}.batch MaxRSS=1M")];
     assert!(advised(&Site::of_jobs(&(1..9).flat_map(brief).collect::<Vec<_>>()), "")[0].is_null());
     let other_request = ("AllocTRES=cpu=4,mem=64G,node=1", MODEST.1);

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use maud::{Markup, html};
-use sledger_model::{Account, Amounts, Breakdown, Fact, Grouping, Key, Line, Query, Seconds, Waits, Window};
+use sledger_model::{Account, Amounts, Breakdown, Fact, Grouping, Key, Line, Query, Seconds, Timestamp, Waits, Window};
 use sledger_report::idle::{USUAL_PATIENCE, Watch};
 use sledger_report::period::Period;
-use sledger_report::sheet::{Order, Tone, Unit};
+use sledger_report::sheet::{Tone, Unit};
 use sledger_report::usage::{self, By, RESOURCES, Resource};
 use sledger_report::{History, advice, human, jobs, printable, waste};
 
@@ -38,7 +38,7 @@ fn tiles(visit: &Visit, Line { amounts, waits, .. }: &Line) -> Markup {
             label,
             value: account.efficiency().map(human::whole_percent),
             share: account.efficiency().map(|share| (share, Tone::of_efficiency(share))),
-            note: [allocated, measured].into_iter().flatten().collect::<Vec<_>>().join(", "),
+            note: [allocated, measured].into_iter().flatten().collect::<Vec<_>>().join("\n"),
         }
     };
     let time = |wait: Seconds| human::time(wait.micros());
@@ -101,7 +101,7 @@ impl Timeline<'_> {
         total: &Amounts,
         capacity: &[(Window, u64)],
     ) -> Option<Markup> {
-        of(total).allocated.filter(|allocated| *allocated > 0.0)?;
+        let allocated = of(total).allocated.filter(|allocated| *allocated > 0.0)?;
         let mean = |get: fn(&Account) -> Option<f64>| {
             move |period: Window, line: Option<&Line>| match line.map(|line| of(&line.amounts)) {
                 Some(account) if account.allocated != Some(0.0) => Some(get(account)? / period.length().0 as f64),
@@ -115,7 +115,13 @@ impl Timeline<'_> {
             Some(parts.sum()).filter(|count| *count > 0.0)
         };
         let is_partly_measured = of(total).measured().is_some_and(|share| share < 0.995);
-        let traces = vec![
+        let there_was: f64 = self
+            .periods
+            .iter()
+            .filter_map(|(period, _)| Some(installed(*period, None)? * period.length().0 as f64))
+            .sum();
+        let utilization = Some(allocated / there_was).filter(|share| share.is_finite());
+        let mut traces = vec![
             self.trace("Allocated", Style::Area, 0, mean(|account| account.allocated)),
             self.trace(
                 if is_partly_measured { "Used by measured jobs" } else { "Used" },
@@ -123,9 +129,18 @@ impl Timeline<'_> {
                 1,
                 mean(Account::used),
             ),
-            self.trace("In the cluster", Style::Limit, 0, installed),
         ];
-        Chart { title, note: "on average".to_owned(), scale, traces, labels: Some(&self.labels) }.markup()
+        // Far above the rest, it would flatten them.
+        traces.extend((utilization > Some(0.15)).then(|| self.trace("In the cluster", Style::Limit, 0, installed)));
+        let note = utilization.map(|share| format!("; {} allocated of what there was", human::whole_percent(share)));
+        Chart {
+            title,
+            note: format!("on average{}", note.unwrap_or_default()),
+            scale,
+            traces,
+            labels: Some(&self.labels),
+        }
+        .markup()
     }
 
     fn waits(&self) -> Option<Markup> {
@@ -200,7 +215,9 @@ fn largest(visit: &Visit, title: &str, key: Key, mut lines: Vec<Line>) -> Markup
 }
 
 fn advice_for(subject: &Subject, history: &mut dyn History) -> Result<Markup> {
-    let mut all = advice::for_all(history, &subject.query, subject.visit.clock.now)?;
+    let whole = subject.query.window;
+    let window = Window { start: whole.start.max(Timestamp(whole.end.0 - advice::USUAL_SPAN.0 as i64)), ..whole };
+    let mut all = advice::for_all(history, &Query { window, ..subject.query.clone() }, subject.visit.clock.now)?;
     all.retain(sledger_model::Advice::has_news);
     let card = |advice: &sledger_model::Advice| {
         let name = advice.like.particulars.name.known().unwrap_or("Unnamed");
@@ -211,8 +228,7 @@ fn advice_for(subject: &Subject, history: &mut dyn History) -> Result<Markup> {
 }
 
 fn latest_jobs(subject: &Subject, history: &mut dyn History) -> Result<Markup> {
-    let (visit, columns) = (subject.visit, jobs::columns());
-    let (latest, _) = jobs::ranked(history, &subject.search(true), &Order::parse(&columns, jobs::NEWEST_FIRST)?, ROWS)?;
+    let (visit, latest) = (subject.visit, jobs::first_few(history, &subject.search(true), ROWS)?);
     let all = visit.address.to("jobs", &FILTERS).with("since", visit.address.get("since").unwrap_or("30d"));
     Ok(parts::section("Latest jobs", Some(("All", all)), parts::jobs_table(visit, &latest, None)))
 }
