@@ -123,6 +123,16 @@ fn a_sum_does_not_fall_where_one_node_has_yet_to_be_read() {
 }
 
 #[test]
+fn a_lone_part_is_only_delayed() {
+    let part = series((0..40).map(|time| Point { time: Micros(time), cpu: Micros(time), ..Point::default() }));
+    let mut sum = Series::sum(&[(Micros(7), &Series::sum(&[(Micros(100), &part)]))]);
+    let times = |series: &Series| series.points().iter().map(|point| point.time.0).collect::<Vec<_>>();
+    assert_eq!(times(&minicbor::decode(&encode(&sum)).unwrap()), Vec::from_iter(107..147));
+    (147..200).for_each(|time| sum.push(Point { time: Micros(time), ..Point::default() }));
+    assert_eq!(times(&sum), Vec::from_iter(107..200));
+}
+
+#[test]
 fn a_node_that_has_ended_holds_no_memory() {
     let node = |last| series((0..=last).map(|second| Point { gpu_memory: Some(Bytes(10)), ..at(second) }));
     let sum = Series::sum(&[(Micros(0), &node(1)), (Micros(0), &node(4))]);

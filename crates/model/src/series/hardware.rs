@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use minicbor::{Decode, Encode};
 
 use super::Series;
-use super::point::{OF_HARDWARE, Point};
-use super::resample::{Readings, forget_after};
+use super::point::{FIGURES, OF_HARDWARE, Point};
+use super::resample::forget_after;
 use crate::{Bytes, GpuLoad, Hardware, HardwareUse, Metric, Micros};
 
 impl Point {
@@ -62,11 +62,12 @@ impl HardwareSeries {
         points.iter_mut().for_each(|point| OF_HARDWARE.iter().for_each(|field| (field.set)(point, None)));
         let [start, end] = samples.span().unwrap_or_default();
         for (hardware, series) in &self.0 {
-            let (totals, mut read) = (totals.as_point(*hardware), series.unpacked());
             // The hardware is read just before the first sample, and may be just after the last.
-            read.iter_mut().for_each(|reading| reading.time = reading.time.max(start).min(end));
-            for field in OF_HARDWARE.iter().filter(|field| (field.get)(&totals).is_some()) {
-                let mut readings = Readings::of(field, &read);
+            let times: Vec<_> = series.times().into_iter().map(|time| time.max(start).min(end)).collect();
+            let (totals, figures) = (totals.as_point(*hardware), FIGURES.iter().zip(series.readings(&times)));
+            for (field, mut readings) in
+                figures.skip(FIGURES.len() - OF_HARDWARE.len()).filter(|(field, _)| (field.get)(&totals).is_some())
+            {
                 points.iter_mut().for_each(|point| (field.set)(point, readings.until(point.time)));
                 forget_after(&mut points, field, readings.last_time().unwrap_or_default());
             }

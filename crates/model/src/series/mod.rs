@@ -22,7 +22,9 @@ const MOST_RECENT: usize = 12;
 #[derive(Clone, Debug, Default)]
 pub struct Series {
     packed: Vec<u8>,
-    /// Those that follow the packed ones.
+    /// To be added to the times of the packed ones.
+    delay: Micros,
+    /// Those that follow them.
     recent: Vec<Point>,
     /// Readings within one slot of this length share a point.
     resolution: Micros,
@@ -48,6 +50,7 @@ impl Series {
 
     fn unpacked(&self) -> Vec<Point> {
         let mut points = packing::unpack(&self.packed);
+        points.iter_mut().for_each(|point| point.time += self.delay);
         points.reserve_exact(self.recent.len());
         points.extend(&self.recent);
         points
@@ -71,11 +74,17 @@ impl Series {
         }
         // The last one's slot may still be open.
         self.recent = points.split_off(points.len() - 1);
-        self.packed = packing::pack(&points);
+        (self.packed, self.delay) = (packing::pack(&points), Micros(0));
     }
 
     fn all_packed(&self) -> Vec<u8> {
-        if self.recent.is_empty() { self.packed.clone() } else { packing::pack(&self.unpacked()) }
+        let is_ready = self.recent.is_empty() && self.delay == Micros(0);
+        if is_ready { self.packed.clone() } else { packing::pack(&self.unpacked()) }
+    }
+
+    fn delayed(&self, by: Micros) -> Self {
+        let recent = self.recent.iter().map(|point| Point { time: point.time + by, ..*point }).collect();
+        Self { packed: self.packed.clone(), delay: self.delay + by, recent, ..Self::default() }
     }
 
     /// In the least room, for one that will grow no more.
@@ -120,7 +129,7 @@ impl<'b, C> Decode<'b, C> for Series {
     fn decode(from: &mut Decoder<'b>, context: &mut C) -> Result<Self, decode::Error> {
         let Stored { points, resolution, packed } = Stored::decode(from, context)?;
         let series = Self { packed: packed.map(Vec::from).unwrap_or_default(), resolution, ..Self::of(points) };
-        let is_whole = packing::is_whole(&series.packed) && series.len() <= Self::MAX_POINTS;
+        let is_whole = packing::columns(&series.packed).is_some() && series.len() <= Self::MAX_POINTS;
         is_whole.then_some(series).ok_or_else(|| decode::Error::message("a series is damaged"))
     }
 }

@@ -1,8 +1,9 @@
 //! The stored form of a series' points: a column for each figure, of small numbers. docs/measurement.md describes it.
 
+use std::ops::Range;
+
 use super::Series;
 use super::point::{FIELDS, Kind, Point};
-use crate::Micros;
 
 /// What is rounded keeps so many, and so loses less than 1/128 of itself.
 const SIGNIFICANT_BITS: u32 = 8;
@@ -68,22 +69,6 @@ fn put_values(bytes: &mut Vec<u8>, kind: Kind, values: &[u64]) {
     }
 }
 
-fn take_values(bytes: &mut &[u8], kind: Kind, count: usize, values: &mut Vec<u64>) -> Option<()> {
-    let exact = if kind == Kind::Lowest { u64::MAX } else { take(bytes)? };
-    let (mut code, mut reached, mut last_step) = (0i64, 0, count);
-    values.clear();
-    for index in 0..count {
-        let zigzag = take(bytes)?;
-        code = code.wrapping_add((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-        if kind == Kind::Counter && code != 0 {
-            (reached, last_step) = (stepped(reached, code), index);
-        }
-        values.push(if kind == Kind::Counter { reached } else { value_of(code).min(exact) });
-    }
-    values[last_step..].fill(exact);
-    Some(())
-}
-
 pub fn pack(points: &[Point]) -> Vec<u8> {
     let mut bytes = Vec::new();
     if points.is_empty() {
@@ -114,44 +99,80 @@ pub fn count(mut bytes: &[u8]) -> usize {
     take(&mut bytes).unwrap_or_default() as usize
 }
 
-/// Hands each value to `sink`, with the indices of its point and of its field. None if the bytes are damaged.
-/// Columns that a later release has added are at the end, and are left unread.
-fn read(mut bytes: &[u8], fields: usize, mut sink: impl FnMut(usize, usize, u64)) -> Option<()> {
+/// One figure of all the points, still packed.
+pub struct Column<'a> {
+    /// Its place in `FIELDS`.
+    pub field: usize,
+    /// Of the points that have it.
+    runs: Vec<Range<usize>>,
+    exact: u64,
+    codes: &'a [u8],
+}
+
+impl Column<'_> {
+    /// Each with the index of its point.
+    pub fn values(&self) -> Vec<(usize, u64)> {
+        let (is_counter, mut codes) = (FIELDS[self.field].kind == Kind::Counter, self.codes);
+        let (mut values, mut code, mut reached, mut last_step) = (Vec::with_capacity(codes.len()), 0i64, 0, None);
+        for point in self.runs.iter().cloned().flatten() {
+            let zigzag = take(&mut codes).unwrap_or_default();
+            code = code.wrapping_add((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+            if is_counter && code != 0 {
+                (reached, last_step) = (stepped(reached, code), Some(values.len()));
+            }
+            values.push((point, if is_counter { reached } else { value_of(code).min(self.exact) }));
+        }
+        values.iter_mut().skip(last_step.unwrap_or(usize::MAX)).for_each(|(_, value)| *value = self.exact);
+        values
+    }
+}
+
+/// Takes so many numbers without reading them.
+fn skip<'a>(bytes: &mut &'a [u8], mut numbers: usize) -> Option<&'a [u8]> {
+    let mut length = 0;
+    while numbers > 0 {
+        // None has less than a byte.
+        let next = bytes.get(length..length + numbers)?;
+        (length, numbers) = (length + numbers, next.iter().filter(|byte| **byte >= 0x80).count());
+    }
+    bytes.split_off(..length)
+}
+
+/// None if the bytes are damaged. Columns that a later release has added are at the end, and are left unread.
+pub fn columns(mut bytes: &[u8]) -> Option<Vec<Column<'_>>> {
     if bytes.is_empty() {
-        return Some(());
+        return Some(Vec::new());
     }
     let [count, present, with_gaps] = [take(&mut bytes)?, take(&mut bytes)?, take(&mut bytes)?];
     let count = usize::try_from(count).ok().filter(|count| (1..=Series::MAX_POINTS).contains(count))?;
-    let (mut runs, mut values) = (Vec::new(), Vec::with_capacity(count));
-    for index in (0..fields).filter(|index| present >> index & 1 == 1) {
-        runs.clear();
-        let mut start = 0;
+    let column = |field: usize| {
+        let (mut runs, mut start) = (Vec::new(), 0);
         while start < count {
-            let run = if with_gaps >> index & 1 == 1 { take(&mut bytes)? } else { (count as u64) << 1 | 1 };
+            let run = if with_gaps >> field & 1 == 1 { take(&mut bytes)? } else { (count as u64) << 1 | 1 };
             let end = start + usize::try_from(run >> 1).ok().filter(|length| (1..=count - start).contains(length))?;
             runs.extend((run & 1 == 1).then_some(start..end));
             start = end;
         }
-        take_values(&mut bytes, FIELDS[index].kind, runs.iter().map(ExactSizeIterator::len).sum(), &mut values)?;
-        runs.iter().cloned().flatten().zip(&values).for_each(|(point, value)| sink(point, index, *value));
-    }
-    Some(())
-}
-
-pub fn is_whole(bytes: &[u8]) -> bool {
-    read(bytes, FIELDS.len(), |_, _, _| ()).is_some()
+        let exact = if FIELDS[field].kind == Kind::Lowest { u64::MAX } else { take(&mut bytes)? };
+        let codes = skip(&mut bytes, runs.iter().map(ExactSizeIterator::len).sum())?;
+        Some(Column { field, runs, exact, codes })
+    };
+    let has_all_times = present & !with_gaps & 1 == 1;
+    (0..FIELDS.len())
+        .filter(|field| present >> field & 1 == 1)
+        .map(column)
+        .collect::<Option<_>>()
+        .filter(|_| has_all_times)
 }
 
 /// Of bytes that are whole.
 pub fn unpack(bytes: &[u8]) -> Vec<Point> {
     let mut points = vec![Point::default(); count(bytes)];
-    read(bytes, FIELDS.len(), |point, field, value| (FIELDS[field].set)(&mut points[point], Some(value)));
+    for column in columns(bytes).unwrap_or_default() {
+        column
+            .values()
+            .into_iter()
+            .for_each(|(point, value)| (FIELDS[column.field].set)(&mut points[point], Some(value)));
+    }
     points
-}
-
-/// Likewise, but only their times.
-pub fn times(bytes: &[u8]) -> Vec<Micros> {
-    let mut times = Vec::with_capacity(count(bytes));
-    read(bytes, 1, |_, _, time| times.push(Micros(time)));
-    times
 }
