@@ -2,8 +2,13 @@
 
 use std::sync::Arc;
 
+use std::cell::RefCell;
+use std::io::Read;
+
 use minicbor::{Decode, Encode};
 use sledger_model::{Digest, Job, Notes, Payer, Record, Resources, Step, StepId, Text, TimeLimit, Timestamp, encode};
+use zstd::bulk::Compressor;
+use zstd::zstd_safe::{DCtx, ResetDirective};
 
 use crate::Result;
 
@@ -84,12 +89,23 @@ pub fn unpack_part<T: Default + for<'a> Decode<'a, ()>>(bytes: &[u8]) -> Result<
     Ok(if bytes.is_empty() { T::default() } else { minicbor::decode(bytes)? })
 }
 
+thread_local! {
+    /// Making either takes longer than a short series does.
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::default();
+}
+
 pub fn compress(value: &impl Encode<()>) -> Vec<u8> {
-    zstd::bulk::compress(&encode(value), 3).expect("writing to memory cannot fail")
+    COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(&encode(value))).expect("writing to memory cannot fail")
 }
 
 pub fn decompress<T: for<'a> Decode<'a, ()>>(bytes: &[u8]) -> Result<T> {
-    Ok(minicbor::decode(&zstd::decode_all(bytes)?)?)
+    let mut plain = Vec::new();
+    DECOMPRESSOR.with_borrow_mut(|context| {
+        let _ = context.reset(ResetDirective::SessionOnly);
+        zstd::Decoder::with_context(bytes, context).read_to_end(&mut plain)
+    })?;
+    Ok(minicbor::decode(&plain)?)
 }
 
 /// Adds the rest to a job and its notes, which are enough to tell whether it is wanted.

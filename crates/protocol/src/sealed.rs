@@ -1,13 +1,20 @@
 //! A value as it lies in a spool: a line that names its kind and format, and then CBOR under zstd with a checksum.
 
+use std::cell::RefCell;
 use std::io::Read;
 
 use minicbor::{Decode, Encode};
+use zstd::zstd_safe::{DCtx, ResetDirective};
 
 pub const FORMAT_VERSION: u32 = 1;
 
 /// Far above any real one, and low enough that a small file cannot fill the memory.
 const MOST_BYTES: u64 = 256 << 20;
+
+thread_local! {
+    /// Making one asks the processor what it can do, which in a virtual machine takes longer than a small parcel.
+    static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::default();
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -38,7 +45,10 @@ pub fn unseal<T: for<'a> Decode<'a, ()>>(kind: &str, bytes: &[u8]) -> Result<T, 
         return Err(Error::Newer(version));
     }
     let mut plain = Vec::new();
-    let read = zstd::Decoder::with_buffer(body).and_then(|decoder| decoder.take(MOST_BYTES).read_to_end(&mut plain));
+    let read = DECOMPRESSOR.with_borrow_mut(|context| {
+        let _ = context.reset(ResetDirective::SessionOnly);
+        zstd::Decoder::with_context(body, context).take(MOST_BYTES).read_to_end(&mut plain)
+    });
     read.map_err(|error| Error::Damaged(error.to_string()))?;
     minicbor::decode(&plain).map_err(|error| Error::Damaged(error.to_string()))
 }
