@@ -3,12 +3,15 @@
 use std::sync::{Arc, Mutex, mpsc};
 
 use sledger_ledger::{Ledger, PackedReport};
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 
 use crate::lock;
 use crate::refusal::{Refusal, Result};
 
 const MOST_REPORTS_A_COMMIT: usize = 5000;
+
+/// Unpacked, a backlog takes some twenty times the room, and all else that is to be written waits behind it.
+const MOST_BACKLOGS: usize = 16;
 
 enum Work {
     Reports(Vec<PackedReport>, oneshot::Sender<Result<()>>),
@@ -19,6 +22,7 @@ pub struct Writer {
     queue: mpsc::Sender<Work>,
     /// Of the last attempt to store reports.
     failure: Arc<Mutex<Option<String>>>,
+    backlogs: Semaphore,
 }
 
 fn stopped<E>(_: E) -> Refusal {
@@ -49,7 +53,12 @@ impl Writer {
                 }
             }
         });
-        Self { queue, failure }
+        Self { queue, failure, backlogs: Semaphore::new(MOST_BACKLOGS) }
+    }
+
+    /// Hold it from before a large shipment is unpacked until it is stored.
+    pub async fn turn_for_backlog(&self) -> Result<SemaphorePermit<'_>> {
+        self.backlogs.acquire().await.map_err(stopped)
     }
 
     /// Returns once they would survive a power cut.

@@ -42,7 +42,10 @@ pub async fn receive(State(server): Shared, body: Body) -> Result<Response> {
     let room = tokio::time::timeout(PATIENCE, server.intake.acquire_many((size >> 10) as u32)).await;
     let _room = room.map_err(|_| Refusal::unavailable("it is taking in other nodes' backlogs"))?;
     let body = limits::read(body, LARGEST_SHIPMENT).await?;
-    let (status, lasting, live) = if size <= SMALL { unpack(&body)? } else { blocking(move || unpack(&body)).await? };
+    let (_turn, (status, lasting, live)) = match size {
+        ..=SMALL => (None, unpack(&body)?),
+        _ => (Some(server.writer.turn_for_backlog().await?), blocking(move || unpack(&body)).await?),
+    };
     let (count, stored) = (lasting.len(), server.writer.store(lasting).await);
     // Only now, so that a step that has ended is never in neither place.
     let mut fleet = lock(&server.fleet);
