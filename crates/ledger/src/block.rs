@@ -58,7 +58,10 @@ fn is_rare(digest: &Digest) -> bool {
     digest.pauses != Pauses::None || matches!(digest.particulars.part_of, Some(PartOf::UnstartedTasks { .. }))
 }
 
-fn row(Filed { key, payer, digest }: &Filed, mut number: impl FnMut(usize, &Text) -> i64) -> [Option<i64>; COLUMNS] {
+fn row<'a>(
+    Filed { key, payer, digest }: &'a Filed,
+    mut number: impl FnMut(usize, &'a Text) -> i64,
+) -> [Option<i64>; COLUMNS] {
     let (it, named) = (digest, &digest.particulars);
     let flags = [it.has_submit, it.has_end, it.ran_out_of_memory, it.is_self_reported, named.lacks_raw_id, is_rare(it)];
     let bases = [it.cpu.map(|it| it.basis), it.peak_memory.map(|it| it.basis), it.energy.map(|it| it.basis)];
@@ -103,14 +106,19 @@ fn row(Filed { key, payer, digest }: &Filed, mut number: impl FnMut(usize, &Text
 }
 
 pub fn pack(rows: &[Filed]) -> Vec<u8> {
-    let (mut texts, mut numbers) = (Texts::default(), HashMap::default());
+    let (mut texts, mut numbers, mut last) = (Texts::default(), HashMap::default(), [None::<(&Text, i64)>; 3]);
     let mut columns: [Vec<_>; COLUMNS] = std::array::from_fn(|_| Vec::with_capacity(rows.len()));
     for filed in rows {
         let values = row(filed, |kind, text| {
-            *numbers.entry((kind, text.clone())).or_insert_with(|| {
+            // Neighbours often share one, and comparing is quicker than hashing.
+            if let Some((_, number)) = last[kind].filter(|(last, _)| last == &text) {
+                return number;
+            }
+            let number = *numbers.entry((kind, text)).or_insert_with(|| {
                 texts[kind].push(text.clone());
                 texts[kind].len() as i64 - 1
-            })
+            });
+            last[kind].insert((text, number)).1
         });
         columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
     }

@@ -39,6 +39,7 @@ pub use page::Page;
 pub use parcel::{Receiver, Sender};
 pub use reports::PackedReport;
 pub use schema::FORMAT_VERSION;
+pub use search::threads_for_an_answer;
 pub use shared::News;
 
 #[derive(Debug, thiserror::Error)]

@@ -1,9 +1,8 @@
 //! A record in the form in which it is stored: one CBOR value for each table.
 
-use std::sync::Arc;
-
 use std::cell::RefCell;
 use std::io::Read;
+use std::sync::Arc;
 
 use minicbor::{Decode, Encode};
 use sledger_model::{Digest, Job, Notes, Payer, Record, Resources, Step, StepId, Text, TimeLimit, Timestamp, encode};

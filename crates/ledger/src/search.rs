@@ -15,8 +15,10 @@ use crate::{Error, Ledger, Result, digests, key, payer, rows};
 /// Read in one transaction. No lock is held while they are gone through.
 const BLOCKS_AT_ONCE: usize = 16;
 
-/// A login node's cores are everyone's.
-const MOST_THREADS: usize = 4;
+/// How many may work on one answer. A login node's cores are everyone's.
+pub fn threads_for_an_answer() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from).min(4)
+}
 
 /// Rises as the search goes on.
 fn place(search: &Search, key: i64) -> i64 {
@@ -171,8 +173,7 @@ impl Ledger {
     ) -> std::result::Result<Vec<T>, E> {
         let ((mut scan, mut payers), mut own, add) =
             (Scan::new(&mut self.database, search, live)?, empty.clone(), &add);
-        let threads =
-            std::cell::LazyCell::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS));
+        let threads = std::cell::LazyCell::new(threads_for_an_answer);
         std::thread::scope(|scope| {
             let (mut helpers, mut turn) = (Vec::new(), 0);
             while let Some(stretch) = scan.next()? {

@@ -59,6 +59,11 @@ fn series_of(age: Seconds) -> Series {
     MADE.lock().expect("a panic ends the program").entry(points).or_insert_with(make).clone()
 }
 
+/// So that making them does not hold the generator up while it times the server.
+pub fn prepare_series() {
+    (0..Series::MAX_POINTS as u64).for_each(|age| drop(series_of(Seconds(age))));
+}
+
 #[derive(Clone, Copy)]
 pub struct Job {
     pub id: u32,

@@ -14,7 +14,7 @@ use crate::server::{Commands, Server};
 use crate::timings::Timings;
 
 /// Nodes connect in the first half of it, and nothing is counted.
-const WARM_UP: Duration = Duration::from_secs(10);
+const WARM_UP: Duration = Duration::from_secs(20);
 const TIME_TO_FINISH: Duration = Duration::from_secs(30);
 const BETWEEN_QUERIES: Duration = Duration::from_millis(50);
 
@@ -153,6 +153,7 @@ impl Arguments {
             counted_from: began + WARM_UP,
             end: began + WARM_UP + Duration::from_secs(self.seconds),
         };
+        crate::jobs::prepare_series();
         let draft = plan(now().time, Instant::now());
         let first = (0..self.nodes).flat_map(|node| [draft.long_job(node), draft.short_job(node, 0)]);
         server.commands.import(&first.map(|job| job.listed_as(job.id, None)).collect::<String>())?;

@@ -86,7 +86,7 @@ pub struct Job {
     pub nodes: Text,
     #[n(19)]
     pub part_of: Option<PartOf>,
-    #[n(20)]
+    #[cbor(n(20), skip_if = "Vec::is_empty")]
     pub suspensions: Vec<Suspension>,
     /// Slurm counts these two apart from the resources, and some sources have nothing else.
     #[n(21)]
@@ -94,7 +94,7 @@ pub struct Job {
     #[n(22)]
     pub node_count: Option<u32>,
     /// It ended with no word of its start, so whether it ran is unknown.
-    #[n(23)]
+    #[cbor(n(23), skip_if = "crate::is_false")]
     pub start_unrecorded: bool,
     /// Generic resources that the site did not make a TRES, as it need not have until 20.11.
     #[n(24)]
@@ -409,7 +409,7 @@ pub struct Resources {
     #[n(3)]
     pub billing: Option<u64>,
     /// Under names such as `gres/gpu` and `license/matlab`.
-    #[n(4)]
+    #[cbor(n(4), skip_if = "Vec::is_empty")]
     pub other: Vec<(Text, u64)>,
     #[n(5)]
     pub energy: Option<Joules>,

@@ -60,3 +60,8 @@ pub fn encode<T: minicbor::Encode<()>>(value: &T) -> Vec<u8> {
     minicbor::encode(value, &mut bytes).expect("writing to memory cannot fail");
     bytes
 }
+
+/// For leaving a flag out of a stored record. Absent fields at a record's end take no room.
+fn is_false(flag: &bool) -> bool {
+    !flag
+}

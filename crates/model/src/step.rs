@@ -58,7 +58,7 @@ pub struct Step {
     #[n(11)]
     pub node_count: Option<u32>,
     /// The upgrade to 18.08 rewrote its statistics.
-    #[n(12)]
+    #[cbor(n(12), skip_if = "crate::is_false")]
     pub converted: bool,
 }
 

@@ -8,8 +8,8 @@ use crate::human::{self, printable};
 /// An agent with nothing to say is heard every ten seconds.
 const SILENT_AFTER: Seconds = Seconds(60);
 
-/// Slurm's own credentials fail at five minutes.
-const WRONG_CLOCK: u64 = 60;
+/// In seconds. munge refuses a credential from five minutes away.
+pub const WRONG_CLOCK: u64 = 60;
 
 /// The age of the oldest thing that the server has yet to hear from it.
 pub fn lag(node: &NodeStatus, now: Timestamp) -> Seconds {

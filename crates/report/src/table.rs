@@ -45,6 +45,16 @@ pub enum Layout {
     Delimited { delimiter: String, trailing: bool },
 }
 
+impl Layout {
+    /// By the options `-p` and `-P`.
+    pub fn chosen(parsable: bool, parsable2: bool, delimiter: &str) -> Self {
+        match parsable || parsable2 {
+            true => Self::Delimited { delimiter: delimiter.to_owned(), trailing: parsable },
+            false => Self::Fixed,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Table {
     pub layout: Layout,

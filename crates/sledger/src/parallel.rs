@@ -5,9 +5,6 @@ use std::sync::{Condvar, Mutex, MutexGuard};
 
 use anyhow::Result;
 
-/// A login node's cores are everyone's.
-const MOST_THREADS: usize = 4;
-
 /// A thread with more than this to write waits for its turn.
 const MOST_HELD: usize = 2 << 20;
 
@@ -105,10 +102,9 @@ pub fn write_in_order<P>(
         // Most answers are one page, and are done before a thread could start.
         let own = work(&mut |number| {
             if number == 1 {
-                let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
                 // At a limit on processes, fewer threads do the work.
                 let start = |_| std::thread::Builder::new().spawn_scoped(scope, || work(&mut |_| {})).ok();
-                helpers.extend((1..threads).filter_map(start));
+                helpers.extend((1..sledger_ledger::threads_for_an_answer()).filter_map(start));
             }
         });
         helpers.into_iter().map(|helper| helper.join().expect("a panic ends the program")).fold(own, Result::and)

@@ -103,8 +103,7 @@ impl Arguments {
     fn sstat<'a>(&self, listing: Listing<'a>) -> Result<Sstat<'a>> {
         let given = self.format.iter().map(String::as_str).chain(self.pidformat.then_some(sstat::OF_PROCESSES));
         let fields = Some(given.collect::<Vec<_>>().join(",")).filter(|fields| !fields.is_empty());
-        let delimited = Layout::Delimited { delimiter: "|".to_owned(), trailing: self.parsable };
-        let layout = if self.parsable || self.parsable2 { delimited } else { Layout::Fixed };
+        let layout = Layout::chosen(self.parsable, self.parsable2, "|");
         Ok(Sstat {
             listing,
             columns: sstat::parse(fields.as_deref().unwrap_or(sstat::DEFAULT))?,

@@ -1,5 +1,7 @@
 //! Which job an id means, with the runs that went before it and the array that it stands for.
 
+use std::cmp::Ordering;
+
 use anyhow::Result;
 use sledger_model::{Digest, Job, PartOf, Parts, Payer, Query, Record, Seconds, Selector, State, Text, Timestamp};
 
@@ -19,9 +21,9 @@ pub struct Dossier {
     pub others: u64,
 }
 
-/// Every job, with all its parts.
+/// Every job, with enough of it to choose one.
 pub fn everything_of(clusters: Vec<Text>) -> Query {
-    Query { clusters, parts: Parts::ALL, never_eligible: true, ..Query::default() }
+    Query { clusters, parts: Parts { notes: true, ..Parts::default() }, never_eligible: true, ..Query::default() }
 }
 
 fn digest(record: Record, now: Timestamp) -> Digest {
@@ -42,28 +44,30 @@ impl Dossier {
         now: Timestamp,
     ) -> Result<Option<Self>> {
         let rank = |job: &Job| (job.filed_at(), job.id == selector.job);
-        let (mut best, mut tasks, mut matches) = (None::<Record>, Vec::new(), 0);
         let query = Query { jobs: [selector].into_iter().collect(), every_run: run.is_some(), ..query };
-        let may_be_array = selector.member.is_none() && run.is_none();
-        let is_task = |job: &Job| may_be_array && job.parent() == Some(selector.job) && job.leader().is_none();
-        history.each_job(&query, &mut |record| {
-            if run.is_some_and(|run| run != record.job.filed_at()) {
-                return;
+        let (mut best, mut matches) = (None::<Job>, 0);
+        history.each_job(&query, &mut |Record { job, .. }| {
+            if run.is_none_or(|run| run == job.filed_at()) {
+                matches += 1;
+                best = best.take().filter(|best| rank(best) > rank(&job)).or(Some(job));
             }
-            matches += 1;
-            let is_best = best.as_ref().is_none_or(|best| rank(&record.job) >= rank(&best.job));
-            let other = if is_best { best.replace(record) } else { Some(record) };
-            tasks.extend(other.filter(|other| is_task(&other.job)).map(|task| digest(task, now)));
         })?;
-        let Some(record) = best else { return Ok(None) };
-        let mut dossier = Self::of(history, record, view, now)?;
-        tasks.retain(|task| is_task(&dossier.record.job) && task.payer.cluster == dossier.record.job.cluster);
-        dossier.others = if run.is_some() { 0 } else { matches - 1 - tasks.len() as u64 };
-        if is_task(&dossier.record.job) {
-            tasks.push(dossier.digest.clone());
+        let Some(mut dossier) = best.map(|best| Self::of(history, &best, view, now)).transpose()?.flatten() else {
+            return Ok(None);
+        };
+        let is_task = |job: &Job| job.parent() == Some(selector.job) && job.leader().is_none();
+        if selector.member.is_none() && run.is_none() && is_task(&dossier.record.job) {
+            let (clusters, mut tasks) = (vec![dossier.record.job.cluster.clone()], Vec::new());
+            history.each_job(&Query { clusters, parts: WITHOUT_SERIES, ..query }, &mut |record| {
+                if is_task(&record.job) && record.job.cluster == dossier.record.job.cluster {
+                    tasks.push(digest(record, now));
+                }
+            })?;
             tasks.sort_by_key(|task| task.particulars.part_of.as_ref().and_then(PartOf::member));
             dossier.array = Some(Array { id: selector.job, tasks });
         }
+        let shown = dossier.array.as_ref().map_or(1, |array| array.tasks.len() as u64);
+        dossier.others = if run.is_some() { 0 } else { u64::saturating_sub(matches, shown) };
         Ok(Some(dossier))
     }
 
@@ -74,11 +78,26 @@ impl Dossier {
         Self::find(history, Selector { job, member, ..Selector::default() }, Some(run.filed), query, view, now)
     }
 
-    pub fn of(history: &mut dyn History, mut record: Record, view: View, now: Timestamp) -> Result<Self> {
-        let earlier = earlier_runs(history, &record.job, now)?;
-        prepare(&mut record, view, now);
-        let digest = sledger_slurm::digest_of_prepared(&record, Payer::of(&record.job, &record.notes).into(), now);
-        Ok(Self { record, digest, earlier, array: None, others: 0 })
+    /// None if that run has left the ledger meanwhile.
+    pub fn of(history: &mut dyn History, job: &Job, view: View, now: Timestamp) -> Result<Option<Self>> {
+        let jobs = [Selector { job: job.parent().unwrap_or(job.id), member: job.member(), ..Selector::default() }];
+        let query =
+            Query { jobs: jobs.into_iter().collect(), every_run: true, parts: Parts::ALL, ..everything_of(Vec::new()) };
+        let (mut own, mut earlier) = (None, Vec::new());
+        history.each_job(&query, &mut |run| match run
+            .job
+            .shares_id_with(job)
+            .then(|| run.job.filed_at().cmp(&job.filed_at()))
+        {
+            Some(Ordering::Less) => earlier.push(digest(run, now)),
+            Some(Ordering::Equal) => own = Some(run),
+            _ => {}
+        })?;
+        Ok(own.map(|mut record| {
+            prepare(&mut record, view, now);
+            let digest = sledger_slurm::digest_of_prepared(&record, Payer::of(&record.job, &record.notes).into(), now);
+            Self { earlier: leading_up_to(job, earlier), record, digest, array: None, others: 0 }
+        }))
     }
 
     /// An array's tasks, or else the job's runs.
@@ -91,16 +110,8 @@ impl Dossier {
 }
 
 /// Going back for as long as each was ended by something that starts a job again, and not long before the next.
-fn earlier_runs(history: &mut dyn History, job: &Job, now: Timestamp) -> Result<Vec<Digest>> {
+fn leading_up_to(job: &Job, mut runs: Vec<Digest>) -> Vec<Digest> {
     const SOON: Seconds = Seconds(7 * 86_400);
-    let jobs = [Selector { job: job.parent().unwrap_or(job.id), member: job.member(), ..Selector::default() }];
-    let query = Query { jobs: jobs.into_iter().collect(), every_run: true, parts: WITHOUT_SERIES, ..Query::default() };
-    let mut runs = Vec::new();
-    history.each_job(&query, &mut |run| {
-        if run.job.shares_id_with(job) && run.job.filed_at() < job.filed_at() {
-            runs.push(digest(run, now));
-        }
-    })?;
     let mut next = job.filed_at();
     let goes_on = |run: &&Digest| {
         let starts_again =
@@ -108,5 +119,5 @@ fn earlier_runs(history: &mut dyn History, job: &Job, now: Timestamp) -> Result<
         starts_again && std::mem::replace(&mut next, run.filed).since(run.until) <= SOON
     };
     let count = runs.iter().rev().take_while(goes_on).count();
-    Ok(runs.split_off(runs.len() - count))
+    runs.split_off(runs.len() - count)
 }

@@ -14,9 +14,6 @@ use crate::settings::{AgentSettings, Settings};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// munge refuses a credential from five minutes away.
-const WRONG_CLOCK: u64 = 60;
-
 #[derive(clap::Args)]
 #[command(
     after_help = "As root, it also checks the server's own health and every node. The exit status is 1 if anything needs mending."
@@ -76,7 +73,7 @@ fn of_server(client: &mut Client, findings: &mut Vec<Finding>) -> std::result::R
     let Standing { version, caller, role, known_by, .. } = &standing;
     findings.push(Ok(format!("sledger {version} answers at {}", client.address())));
     findings.push(Ok(format!("it knows you by {known_by} as {caller}, with the role {}", role.name())));
-    if crate::site::true_clock().now.0.abs_diff(standing.time.0) > WRONG_CLOCK {
+    if crate::site::true_clock().now.0.abs_diff(standing.time.0) > fleet::WRONG_CLOCK {
         findings
             .push(Err(Problem::new("this machine's clock is over a minute from the server's", "run a time service")));
     }

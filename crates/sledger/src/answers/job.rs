@@ -35,7 +35,8 @@ pub fn find(store: &mut Store, id: Option<Selector>, filter: &Filter, view: View
     let Some(selector) = id else {
         if is_plain {
             let latest = store.latest(&Query { users: vec![people::this_user()], ..everything })?;
-            return Dossier::of(store, latest.context("you have no job in the ledger yet")?, view, clock.now);
+            let found = latest.map(|latest| Dossier::of(store, &latest.job, view, clock.now)).transpose()?.flatten();
+            return found.context("you have no job in the ledger yet");
         }
         query.users.extend(filter.user.is_empty().then(people::this_user));
         let latest = jobs::latest(store, &Search { query, newest_first: true, now: clock.now })?;

@@ -132,8 +132,7 @@ impl Arguments {
             let from_environment = std::env::var("SACCT_FORMAT").ok().filter(|fields| !fields.is_empty());
             fields = from_environment.unwrap_or(format::DEFAULT.to_owned());
         }
-        let delimited = Layout::Delimited { delimiter: self.delimiter.clone(), trailing: self.parsable };
-        let layout = if self.parsable || self.parsable2 { delimited } else { Layout::Fixed };
+        let layout = Layout::chosen(self.parsable, self.parsable2, &self.delimiter);
         let table = Table { layout, has_header: !self.noheader, to_terminal: io::stdout().is_terminal() };
         Ok(Columns { columns: format::parse(&fields, dialect)?, table })
     }
