@@ -33,8 +33,8 @@ enum Scenario {
     Large(large::Arguments),
     /// Many users repeat one sacct command
     Pollers {
-        /// In any form that `sledger import` takes
-        history: PathBuf,
+        /// It is copied
+        ledger: PathBuf,
         #[command(flatten)]
         arguments: pollers::Arguments,
     },
@@ -47,12 +47,12 @@ async fn main() -> anyhow::Result<()> {
     let Cli { program, scenario } = Cli::parse();
     let most = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
-    let server = || server::Server::start(&program);
+    let server = || server::Server::start(&program, None);
     match scenario {
         Scenario::Steady(arguments) => arguments.run(&server()?).await,
         Scenario::Backlog(arguments) => arguments.run(&server()?).await,
         Scenario::Large(arguments) => arguments.run(&server()?).await,
-        Scenario::Pollers { history, arguments } => arguments.run(&server()?, &history),
+        Scenario::Pollers { ledger, arguments } => arguments.run(&server::Server::start(&program, Some(&ledger))?),
         Scenario::SlurmPollers(arguments) => arguments.run_slurms(&program),
     }
 }

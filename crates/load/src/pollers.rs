@@ -47,8 +47,7 @@ impl Arguments {
         Ok(())
     }
 
-    pub fn run(self, server: &Server, history: &Path) -> Result<()> {
-        output(server.commands.as_owner("import").arg(history))?;
+    pub fn run(self, server: &Server) -> Result<()> {
         let own = |poller| {
             let token = server.commands.token(&format!("poller{poller}"), "operator")?;
             Ok(server.commands.over_https(&token, "sacct"))

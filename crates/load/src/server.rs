@@ -85,7 +85,7 @@ fn private_kib(pid: u32) -> Option<u64> {
 }
 
 impl Server {
-    pub fn start(sledger: &Path) -> Result<Self> {
+    pub fn start(sledger: &Path, history: Option<&Path>) -> Result<Self> {
         let (folder, keys) = (TempDir::new()?, rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?);
         let at = folder.path().display();
         let settings = format!(
@@ -97,6 +97,9 @@ impl Server {
         files.iter().try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
         let sledger = sledger.canonicalize().with_context(|| format!("cannot find {}", sledger.display()))?;
         let mut commands = Commands { sledger, folder: folder.path().to_owned(), url: String::new() };
+        if let Some(history) = history {
+            output(commands.as_owner("copy").arg(history).arg(folder.path().join("ledger.db")))?;
+        }
         let mut process = commands.as_owner("serve").stderr(Stdio::piped()).spawn()?;
         let mut said = BufReader::new(process.stderr.take().expect("piped")).lines().map_while(Result::ok);
         let first = said.next().unwrap_or_default();
