@@ -150,11 +150,14 @@ fn zero_bit((note, value): &(Note, NoteValue)) -> u16 {
     if (*note as usize) < OFTEN_ZERO.len() && *value == NoteValue::Number(0) { 1 << *note as u16 } else { 0 }
 }
 
-/// An array: the bits of the notes that are 0, then each other note and its value.
+/// An array: the bits of the notes that are 0, then each other note and its value. With no others, just the bits.
 impl<C> Encode<C> for Notes {
     fn encode<W: encode::Write>(&self, encoder: &mut Encoder<W>, _: &mut C) -> Result<(), encode::Error<W::Error>> {
         let zeros: u16 = self.0.iter().map(zero_bit).sum();
-        encoder.array(1 + 2 * (self.0.len() as u64 - u64::from(zeros.count_ones())))?.u16(zeros)?;
+        if let others @ 1.. = self.0.len() as u64 - u64::from(zeros.count_ones()) {
+            encoder.array(1 + 2 * others)?;
+        }
+        encoder.u16(zeros)?;
         for (note, value) in self.0.iter().filter(|entry| zero_bit(entry) == 0) {
             encoder.encode(note)?;
             match value {
@@ -168,7 +171,7 @@ impl<C> Encode<C> for Notes {
 
 impl<C> Decode<'_, C> for Notes {
     fn decode(decoder: &mut Decoder<'_>, _: &mut C) -> Result<Self, decode::Error> {
-        let count = decoder.array()?.unwrap_or(0) / 2;
+        let count = if decoder.datatype()? == Type::Array { decoder.array()?.unwrap_or(0) / 2 } else { 0 };
         let zeros = decoder.u16()?;
         let mut notes = Vec::with_capacity(count.min(64) as usize + zeros.count_ones() as usize);
         notes.extend(

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use anyhow::Result;
-use sledger_model::{Digest, Exit, Figure, Member, PartOf, Search, State, Use};
+use sledger_model::{Digest, Exit, Figure, JobId, Member, PartOf, Search, State, Use};
 use sledger_slurm::{job_id, state, written};
 
 use crate::History;
@@ -89,7 +89,14 @@ pub fn columns() -> Vec<Column<Digest>> {
     ]
 }
 
-/// The first `most` in that order, and how many there are in all. Of equals, those that the search finds first win.
+/// As numbers, and with an array's tasks together.
+pub(crate) fn by_id(job: &Digest) -> (JobId, Option<Member>) {
+    let named = &job.particulars;
+    named.part_of.as_ref().map_or((named.id, None), |part| (part.parent(), part.member()))
+}
+
+/// The first `most` in that order, and how many there are in all. Of equals the newest wins, or the oldest where the
+/// order runs with time.
 pub fn ranked(
     history: &mut dyn History,
     search: &Search,
@@ -98,9 +105,18 @@ pub fn ranked(
 ) -> Result<(Vec<Digest>, u64)> {
     let is_by_particulars =
         columns()[..PARTICULAR].iter().any(|column| column.key == order.column.key && column.key != "name");
+    // Going against the order, each would be the best so far, and be copied.
+    let rises_with_time = order.column.unit == Unit::Moment || order.column.key.ends_with("id");
+    let search = &Search { newest_first: order.is_descending || !rises_with_time, ..search.clone() };
+    let is_by_id = order.column.key == "id";
+    let compare = |one: &Digest, other: &Digest| match (is_by_id, order.is_descending) {
+        (true, false) => by_id(one).cmp(&by_id(other)),
+        (true, true) => by_id(other).cmp(&by_id(one)),
+        (false, _) => order.compare(one, other),
+    };
     let (mut best, mut all, mut is_cut) = (Vec::<Digest>::new(), 0, false);
     let cut = |best: &mut Vec<Digest>| {
-        best.sort_by(|one, other| order.compare(one, other));
+        best.sort_by(compare);
         best.truncate(most);
     };
     history.search(search, &mut |found| {
@@ -109,7 +125,7 @@ pub fn ranked(
             (found.unpack)(&mut found.digest.particulars);
         }
         let last = most.checked_sub(1).map(|last| best.get(last).filter(|_| is_cut));
-        if last.is_some_and(|last| last.is_none_or(|last| order.compare(found.digest, last).is_lt())) {
+        if last.is_some_and(|last| last.is_none_or(|last| compare(found.digest, last).is_lt())) {
             best.push(found.whole().clone());
             if best.len() / 2 > most {
                 cut(&mut best);

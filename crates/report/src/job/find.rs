@@ -73,8 +73,7 @@ impl Dossier {
 
     /// Of that very run.
     pub fn of_run(history: &mut dyn History, run: &Digest, view: View, now: Timestamp) -> Result<Option<Self>> {
-        let (named, query) = (&run.particulars, everything_of(vec![run.payer.cluster.clone()]));
-        let (job, member) = named.part_of.as_ref().map_or((named.id, None), |part| (part.parent(), part.member()));
+        let ((job, member), query) = (crate::jobs::by_id(run), everything_of(vec![run.payer.cluster.clone()]));
         Self::find(history, Selector { job, member, ..Selector::default() }, Some(run.filed), query, view, now)
     }
 

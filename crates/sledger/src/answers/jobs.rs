@@ -32,8 +32,7 @@ impl Arguments {
         let (clock, columns) = (crate::site::clock()?, jobs::columns());
         let order = self.sort.as_deref().or(self.limit.map(|_| jobs::NEWEST_FIRST));
         let order = order.map(|order| Order::parse(&columns, order)).transpose()?;
-        let search =
-            Search { query: self.filter.query(A_WEEK, &clock)?, newest_first: order.is_some(), now: clock.now };
+        let search = Search { query: self.filter.query(A_WEEK, &clock)?, newest_first: false, now: clock.now };
         let (mut store, format) = (location.open()?, self.form.format(&clock));
         let (mut sheet, mut all) = (format.sheet(&columns, standard_output())?, 0);
         match order {

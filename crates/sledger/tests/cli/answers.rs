@@ -420,3 +420,11 @@ fn reportseff_shows_our_gpu_figures() {
     // Of 4 GPUs, one was always busy and one for a quarter of the time, and each of those held a quarter of its memory.
     assert_eq!(served.site.shell(&script).success().replace('%', "").lines().last(), Some("1|62.5|31.2|12.5"));
 }
+
+#[test]
+fn ids_sort_as_numbers() {
+    let site = Site::new();
+    site.add_jobs(&["100", "9", "20_10", "20_9", "10"]);
+    assert_eq!(site.rows("jobs --sort id", "id"), json!(["9", "10", "20_9", "20_10", "100"]));
+    assert_eq!(site.rows("jobs --sort -id -n 2", "id"), json!(["100", "20_10"]));
+}
