@@ -165,6 +165,8 @@ impl Arguments {
         let [for_slurm, for_user] = [(); 2].map(|()| server.commands.clone());
         let slurm = thread::spawn(move || plan.play_slurm(&for_slurm));
         let user = thread::spawn(move || plan.play_user(&for_user));
+        // Real nodes take no core from the server. On Linux this holds for the one thread, which plays them all.
+        rustix::process::setpriority_process(None, 19)?;
         tokio::time::sleep_until(plan.counted_from.into()).await;
         server.metered(tokio::time::sleep_until(plan.end.into())).await?;
         let kept_up = tokio::time::timeout(TIME_TO_FINISH, nodes.join_all()).await.is_ok();

@@ -1,6 +1,7 @@
 //! The one thread that writes. Shipments that wait together are committed together.
 
 use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
 
 use sledger_ledger::{Ledger, PackedReport};
 use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
@@ -9,6 +10,9 @@ use crate::lock;
 use crate::refusal::{Refusal, Result};
 
 const MOST_REPORTS_A_COMMIT: usize = 5000;
+
+/// Each commit writes some pages whole, however little it holds, and empties every reader's cache.
+const BETWEEN_COMMITS: Duration = Duration::from_millis(25);
 
 /// Unpacked, a backlog takes some twenty times the room, and all else that is to be written waits behind it.
 const MOST_BACKLOGS: usize = 16;
@@ -34,9 +38,11 @@ impl Writer {
         let ((queue, waiting), failure) = (mpsc::channel(), Arc::<Mutex<_>>::default());
         let last_failure = Arc::clone(&failure);
         std::thread::spawn(move || {
+            let mut due = Instant::now();
             while let Ok(first) = waiting.recv() {
                 let (mut shipments, mut count) = (Vec::new(), 0);
-                for work in [first].into_iter().chain(waiting.try_iter()) {
+                let next = || waiting.recv_timeout(due.saturating_duration_since(Instant::now())).ok();
+                for work in [first].into_iter().chain(std::iter::from_fn(next)) {
                     match work {
                         Work::Reports(reports, done) => count += shipments.push_mut((reports, done)).0.len(),
                         Work::Other(work) => work(&mut ledger),
@@ -46,6 +52,7 @@ impl Writer {
                     }
                 }
                 if count > 0 {
+                    due = Instant::now() + BETWEEN_COMMITS;
                     let result =
                         ledger.store_reports(shipments.iter().flat_map(|(reports, _)| reports)).map_err(Refusal::from);
                     *lock(&last_failure) = result.as_ref().err().map(Refusal::to_string);
