@@ -53,6 +53,16 @@ fn next_series(sent: Seconds) -> Seconds {
     sent + Seconds((sent.0 / 2).clamp(10, 600))
 }
 
+/// A thread that does not get the nodes' sockets. Each command would otherwise begin by closing thousands of them.
+#[expect(unsafe_code)]
+fn apart<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> thread::JoinHandle<Result<T>> {
+    thread::spawn(|| {
+        // SAFETY: The work uses only descriptors that it opens itself, and hands none to another thread.
+        unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::FILES) }?;
+        work()
+    })
+}
+
 impl Plan {
     fn long_job(&self, node: u32) -> Job {
         let age = 86_400 + scrambled(node, 600) as i64;
@@ -163,8 +173,8 @@ impl Arguments {
             nodes.spawn(plan.play_node(node, Link::new(&server.route, node), Arc::clone(&tally)));
         }
         let [for_slurm, for_user] = [(); 2].map(|()| server.commands.clone());
-        let slurm = thread::spawn(move || plan.play_slurm(&for_slurm));
-        let user = thread::spawn(move || plan.play_user(&for_user));
+        let slurm = apart(move || plan.play_slurm(&for_slurm));
+        let user = apart(move || plan.play_user(&for_user));
         // Real nodes take no core from the server. On Linux this holds for the one thread, which plays them all.
         rustix::process::setpriority_process(None, 19)?;
         tokio::time::sleep_until(plan.counted_from.into()).await;
