@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -23,16 +24,19 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    /// Every answer must be the same as the first.
+    /// Every answer must be the same as the first. slurmdbd lets callers time out when it is behind, and those are counted.
     fn poll(&self, mut commands: Vec<Command>) -> Result<()> {
         commands.iter_mut().for_each(|command| _ = command.args(&self.words));
         let expected = output(&mut commands[0])?;
         ensure!(!expected.is_empty(), "no job fits");
-        let began = Instant::now();
+        let (began, failures) = (Instant::now(), AtomicUsize::new(0));
         let poll = |mut command: Command| {
             let mut timings = Timings::default();
             while began.elapsed() < Duration::from_secs(self.seconds) {
-                ensure!(timings.time(&mut command)? == expected, "an answer was not as the first");
+                match timings.time(&mut command) {
+                    Ok(answer) => ensure!(answer == expected, "an answer was not as the first"),
+                    Err(_) => drop(failures.fetch_add(1, Ordering::Relaxed)),
+                }
             }
             Ok(timings.0)
         };
@@ -44,6 +48,7 @@ impl Arguments {
         let rate = timings.0.len() as f64 / began.elapsed().as_secs_f64();
         let (lines, digest) = (expected.lines().count(), scrambled(&expected, 1 << 32));
         println!("| Answers of {lines} lines, with the digest {digest:08x} | {rate:.1} a second: {timings} |");
+        println!("| Commands that failed | {} |", failures.into_inner());
         Ok(())
     }
 
