@@ -24,8 +24,8 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    /// Every answer must be the same as the first. slurmdbd lets callers time out when it is behind, and those are counted.
-    fn poll(&self, mut commands: Vec<Command>) -> Result<()> {
+    /// Every answer must be the same as the first. Returns how many commands failed.
+    fn poll(&self, mut commands: Vec<Command>) -> Result<usize> {
         commands.iter_mut().for_each(|command| _ = command.args(&self.words));
         let expected = output(&mut commands[0])?;
         ensure!(!expected.is_empty(), "no job fits");
@@ -48,8 +48,7 @@ impl Arguments {
         let rate = timings.0.len() as f64 / began.elapsed().as_secs_f64();
         let (lines, digest) = (expected.lines().count(), scrambled(&expected, 1 << 32));
         println!("| Answers of {lines} lines, with the digest {digest:08x} | {rate:.1} a second: {timings} |");
-        println!("| Commands that failed | {} |", failures.into_inner());
-        Ok(())
+        Ok(failures.into_inner())
     }
 
     pub fn run(self, server: &Server) -> Result<()> {
@@ -57,10 +56,15 @@ impl Arguments {
             let token = server.commands.token(&format!("poller{poller}"), "operator")?;
             Ok(server.commands.over_https(&token, "sacct"))
         };
-        self.poll((0..self.pollers).map(own).collect::<Result<_>>()?)
+        let failures = self.poll((0..self.pollers).map(own).collect::<Result<_>>()?)?;
+        ensure!(failures == 0, "{failures} commands failed");
+        Ok(())
     }
 
+    /// slurmdbd lets callers time out when it is behind.
     pub fn run_slurms(self, sacct: &Path) -> Result<()> {
-        self.poll((0..self.pollers).map(|_| Command::new(sacct)).collect())
+        let failures = self.poll((0..self.pollers).map(|_| Command::new(sacct)).collect())?;
+        println!("| Commands that failed | {failures} |");
+        Ok(())
     }
 }
