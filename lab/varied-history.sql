@@ -26,6 +26,10 @@ update lab_job_table set id_resv = 901 where id_job % 2 and time_submit between 
 update lab_job_table set id_resv = 903 where id_job % 2 and time_submit between @march + 25 * @day and @march + 26 * @day;
 update lab_job_table set id_qos = @high where id_job >= 1000000 and id_job % 3 = 0;
 
+-- What a restart of the controller makes of jobs that never started: an unset energy, and what it last tried for them.
+update lab_job_table set tres_alloc = elt(id_job % 3 + 1, '', '3=18446744073709551614',
+  '1=48,2=24000,3=18446744073709551614,5=48') where time_start = 0 and time_end;
+
 delete s from lab_suspend_table s join lab_job_table j using (job_db_inx) where id_job >= 1000000;
 update lab_job_table set time_suspended = 1500 where id_job >= 1000000 and id_job % 5 = 0 and time_end - time_start > 2000;
 insert into lab_suspend_table (job_db_inx, id_assoc, time_start, time_end)

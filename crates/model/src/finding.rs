@@ -12,6 +12,7 @@ pub enum Finding {
     Unset,
     NoEnergyMeter,
     KilledButCompleted,
+    NeverHeld,
     WholeCores,
     ImpossibleCpu,
     UnrecordedCpu,
@@ -23,7 +24,7 @@ pub enum Finding {
 }
 
 #[rustfmt::skip]
-const DESCRIPTIONS: [(&str, &str); 17] = [
+const DESCRIPTIONS: [(&str, &str); 18] = [
     ("memory-flag", "a request per CPU from before 17.02 read as petabytes per node"),
     ("memory-conversion", "an upgrade mistook a huge request per node for one per CPU"),
     ("whole-node-memory", "a request for all of a node's memory was recorded as another size"),
@@ -33,6 +34,7 @@ const DESCRIPTIONS: [(&str, &str); 17] = [
     ("unset", "a marker for \"no value\" stood as a figure"),
     ("no-energy-meter", "energy that nothing measured stood as 0"),
     ("killed-but-completed", "a script that a signal killed stood as COMPLETED"),
+    ("never-held", "an allocation stood for a job that was never given a node"),
     ("whole-cores", "whole cores were allocated, so efficiency goes by the CPUs asked for"),
     ("impossible-cpu", "more CPU time than the allocation could give; left out"),
     ("unrecorded-cpu", "a step ran and no CPU time was recorded; left out"),

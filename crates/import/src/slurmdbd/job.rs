@@ -81,6 +81,10 @@ impl JobTable {
         if let Some(cpus) = row.nonzero(columns.cpus_alloc)?.filter(|_| progress.start.is_some()) {
             job.allocated = Resources { cpus: Some(cpus), nodes: job.node_count, ..Resources::default() };
         }
+        // sacct takes the count of nodes from the request only while nothing at all stands as allocated.
+        if job.nodes_allocated().is_none() && !row.text(columns.tres_alloc).is_empty() {
+            job.node_count = Some(0);
+        }
         // sacct prints an energy of 0 for a job whose TRES does not mention it, and nothing if it says "no value".
         row.note_unset_energy(columns.tres_alloc, &mut notes, Note::AllocatedUnsetEnergy);
         row.note_unset_energy(columns.tres_req, &mut notes, Note::RequestedUnsetEnergy);

@@ -236,8 +236,8 @@ impl Cells<'_> {
 
     /// Sets `note` if the TRES string lists energy and says "no value".
     pub fn note_unset_energy(&self, column: Column, notes: &mut Notes, note: Note) {
-        const UNSET: &[u8] = b",3=18446744073709551614";
-        if self.raw(column).is_some_and(|list| list.windows(UNSET.len()).any(|part| part == UNSET)) {
+        const UNSET: &[u8] = b"3=18446744073709551614";
+        if self.raw(column).is_some_and(|list| list.split(|byte| *byte == b',').any(|part| part == UNSET)) {
             notes.set(note, NoteValue::Number(1));
         }
     }

@@ -115,6 +115,8 @@ fn the_drop_ins_print_what_slurms_commands_do() {
         "TZ=America/New_York sreport user top start=2026-03-08 end=2026-03-09",
         "TZ=America/New_York sreport user top start=2026-03-08T01:45 end=2026-03-08T09:00",
         "TZ=Europe/Berlin sreport user top start=2026-03-28 end=2026-03-29T01:45",
+        "sacct -DP -j $(seq -s, 200) -o all",
+        "sacct -D -j $(seq -s, 200) --json",
         "sacct -u -1 -M all -t -S now-1hours",
         "runuser -u ada -- env PATH=$PATH sacct -S now-1hours",
         "runuser -u ada -- env PATH=$PATH sacct -S now-1hours -N n2",

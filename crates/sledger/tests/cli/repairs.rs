@@ -148,6 +148,19 @@ fn energy_is_in_joules_and_marked_as_the_nodes() {
 }
 
 #[test]
+fn a_job_that_never_started_held_nothing() {
+    // What Slurm 24.11 lists after a restart, for `-N 3 --exclusive` that was cancelled while it waited.
+    let site = site_of(
+        "JobID|State|Submit|Start|End|NodeList|NNodes|ReqTRES|AllocTRES\n37|CANCELLED|2026-01-01T00:00:00|None|\
+         2026-01-01T00:03:00|None assigned|0|billing=3,cpu=3,mem=1500M,node=3|billing=48,cpu=48,mem=24000M\n",
+        "",
+    );
+    assert_eq!(site.list("-j 37 -o AllocCPUS,AllocNodes,NNodes,AllocTRES,Findings"), ["0|0|3||never-held"]);
+    assert_eq!(site.list("-j 37 -o AllocCPUS --as-recorded"), ["48"]);
+    assert_eq!(site.job("37")["cpus"], 3);
+}
+
+#[test]
 fn runs_add_up_and_an_id_means_its_newest_job() {
     let site = site_of(
         "JobID|State|Submit|Start|Elapsed\n700|REQUEUED|2017-01-01T00:00:00|2017-01-01T00:00:00|09:00:00\n\

@@ -4,11 +4,11 @@ mod cpu;
 mod memory;
 
 use sledger_model::{
-    Direction, Exit, Finding, Findings, Horizon, Job, Note, Notes, Record, Resource, Seconds, Source, State, Statistic,
-    Step, TimeLimit, Timestamp,
+    Direction, Exit, Finding, Findings, Horizon, Job, Note, Notes, Record, Resource, Resources, Seconds, Source, State,
+    Statistic, Step, TimeLimit, Timestamp,
 };
 
-use crate::codes::{INFINITE, NO_VALUE};
+use crate::codes::{INFINITE, NO_NODES, NO_VALUE};
 
 /// A site may let jobs overrun their limits, and a controller may be slow to report an end.
 const OVERRUN: Seconds = Seconds(6 * 3600);
@@ -37,9 +37,20 @@ pub fn repair(record: &mut Record, now: Timestamp) {
         job.progress.state = Some(State::Failed);
         findings.add(Finding::KilledButCompleted);
     }
+    drop_planned_allocation(job, findings);
     stop_runaway(record, now);
     memory::repair(record);
     cpu::repair(record, now);
+}
+
+/// When it restarts, the controller sends its jobs again, with what the scheduler last tried for one that waited.
+fn drop_planned_allocation(job: &mut Job, findings: &mut Findings) {
+    job.node_count.take_if(|nodes| *nodes == 0);
+    let was_never_placed = job.progress.start.is_none() && &*job.nodes == NO_NODES;
+    if was_never_placed && job.allocated.cpus > Some(0) && job.requested.cpus.is_some() {
+        job.allocated = Resources::default();
+        findings.add(Finding::NeverHeld);
+    }
 }
 
 /// The markers as they are, and as the upgrade to 18.08 scaled them.
