@@ -1,4 +1,5 @@
-//! Keeping a digest of each run that has ended. Storing a job or a report changes them in the same transaction.
+//! Keeping a digest of each run that has ended. Storing a job or a report changes them in the same transaction,
+//! but for a run with very many reports, which is noted as outdated. A search then works that one out for itself.
 //!
 //! They are derived, so a release that changes what a digest comes to must add a migration that rebuilds them.
 
@@ -11,10 +12,13 @@ use crate::block::{self, Block, Filed};
 use crate::packed::unpack;
 use crate::payer::PayerIds;
 use crate::sql::{Transaction, values};
-use crate::{Result, rows, views};
+use crate::{Ledger, Result, reports, rows, views};
 
 /// Changing one run writes its whole block anew.
 const BLOCK_ROWS: usize = 512;
+
+/// Adding up more than these again for each shipment would take time by the square of their number.
+const MOST_REPORTS_TO_ADD_UP_AT_ONCE: u32 = 1000;
 
 pub const PARTS: Parts = Parts { series: false, ..Parts::ALL };
 
@@ -42,6 +46,14 @@ impl Changes {
 
     pub fn refresh(&mut self, keys: impl IntoIterator<Item = i64>) {
         self.unknown.extend(keys);
+    }
+
+    pub fn put_off_large(&mut self, transaction: &Transaction) -> Result<()> {
+        for key in reports::with_more_than(transaction, MOST_REPORTS_TO_ADD_UP_AT_ONCE, self.unknown.iter().copied())? {
+            self.unknown.remove(&key);
+            transaction.execute("INSERT INTO outdated VALUES (?1) ON CONFLICT DO NOTHING", values![key])?;
+        }
+        Ok(())
     }
 
     fn work_out(&mut self, transaction: &Transaction) -> Result<()> {
@@ -100,8 +112,19 @@ fn replace(transaction: &Transaction, first: i64, rows: &[Filed], is_last: bool)
     Ok(())
 }
 
+impl Ledger {
+    /// Works out one of the digests that were put off, and tells whether there was any.
+    pub fn update_digest(&mut self) -> Result<bool> {
+        self.database.write(|transaction| {
+            let Some(key) = transaction.number("SELECT min(key) FROM outdated", &[])? else { return Ok(false) };
+            transaction.delete("outdated", "key", key)?;
+            Changes { unknown: [key].into(), ..Changes::default() }.save(transaction).map(|()| true)
+        })
+    }
+}
+
 pub fn rebuild(transaction: &Transaction) -> Result<()> {
-    transaction.execute("DELETE FROM digest", &[])?;
+    transaction.script("DELETE FROM digest; DELETE FROM outdated")?;
     views::clear(transaction)?;
     let sql = format!("SELECT key FROM job WHERE key > ?1 ORDER BY key LIMIT {}", 32 * BLOCK_ROWS);
     let (mut changes, mut done) = (Changes::default(), -1);

@@ -283,7 +283,7 @@ impl<'a> Ingest<'a> {
 
     fn link_reports(&mut self) -> Result<()> {
         self.digests.refresh(reports::link(self.transaction, &self.moved)?);
-        self.digests.refresh(reports::are_on(self.transaction, &self.written)?);
+        self.digests.refresh(reports::with_more_than(self.transaction, 0, self.written.drain(..))?);
         Ok(())
     }
 

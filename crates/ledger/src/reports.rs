@@ -74,10 +74,14 @@ pub fn link(transaction: &Transaction, ids: &[JobId]) -> Result<Vec<i64>> {
     Ok(runs.into_values().flatten().map(|(key, _)| key).collect())
 }
 
-/// Those of the keys that have any.
-pub fn are_on(transaction: &Transaction, keys: &[i64]) -> Result<Vec<i64>> {
-    transaction
-        .all_for("SELECT key FROM report WHERE key = ?1 LIMIT 1", keys.iter().map(|key| [*key]), |row| row.number(0))
+/// Those of the keys that have more than so many reports.
+pub fn with_more_than(
+    transaction: &Transaction,
+    reports: u32,
+    keys: impl IntoIterator<Item = i64>,
+) -> Result<Vec<i64>> {
+    let sql = format!("SELECT key FROM (SELECT key FROM report WHERE key = ?1 LIMIT 1 OFFSET {reports}) AS beyond");
+    transaction.all_for(&sql, keys.into_iter().map(|key| [key]), |row| row.number(0))
 }
 
 /// The `job`, `visit` and `step` columns.
@@ -140,6 +144,7 @@ impl Ledger {
                     transaction.insert("report_series", values![id, report.taken_at().0, &series[..]])?;
                 }
             }
+            digests.put_off_large(transaction)?;
             digests.save(transaction)
         })
     }

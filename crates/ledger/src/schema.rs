@@ -9,7 +9,7 @@ use crate::{Error, Result, digests, views};
 ///
 /// Of `[this|that]`, SQLite gets the first and PostgreSQL the second. Only SQLite's indexes end in the key by themselves,
 /// and only they take values of any length.
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 4] = [
     "
     CREATE TABLE payer (id INTEGER PRIMARY KEY, name TEXT NOT NULL, uid INTEGER, body BLOB NOT NULL);
     CREATE INDEX payer_by_name ON payer [(name, body)|USING hash (name)];
@@ -57,10 +57,11 @@ const MIGRATIONS: [&str; 3] = [
     ALTER TABLE rollup ALTER payers SET STORAGE EXTERNAL, ALTER loads SET STORAGE EXTERNAL;
     ]
 ",
+    "CREATE TABLE outdated (key INTEGER PRIMARY KEY);",
 ];
 
 /// Digests are worked out anew in a ledger of any format before this.
-const DIGESTS_SINCE: i64 = 3;
+const DIGESTS_SINCE: i64 = 4;
 
 pub const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
 

@@ -1,4 +1,5 @@
-//! Going through the digests that a query matches: the stored ones, and those of jobs that have not ended.
+//! Going through the digests that a query matches: the stored ones, and those of jobs that have not ended or
+//! whose stored one is outdated.
 
 use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
@@ -32,7 +33,8 @@ fn open_jobs(
     payers: &Payers,
     live: &dyn Fn(&Job) -> Vec<NodeReport>,
 ) -> Result<Vec<Filed>> {
-    let sql = "SELECT key, payer FROM job INDEXED BY job_by_span WHERE span = ?1 AND ended IS NULL";
+    let sql = "SELECT key, payer FROM job INDEXED BY job_by_span WHERE span = ?1 AND ended IS NULL
+               UNION ALL SELECT key, payer FROM job WHERE key IN (SELECT key FROM outdated)";
     let mut wanted = HashMap::default();
     transaction.each(sql, values![key::OPEN_SPAN], |row| {
         let (key, payer) = (row.number(0)?, row.number(1)?);
@@ -75,7 +77,7 @@ impl Stretch {
         let Self { blocks, mut open, mut after } = self;
         for block in &blocks {
             Block::read(block)?.search(&search.query, payers, search.newest_first, |key, found| {
-                // One that has ended meanwhile is in the block too.
+                // One that is outdated, or has ended meanwhile, is in the block too.
                 while let Some(mut filed) = open.pop_if(|filed| place(search, filed.key) <= place(search, key)) {
                     after = place(search, filed.key);
                     each(Found { digest: &mut filed.digest, unpack: &|_| {} })?;

@@ -5,8 +5,9 @@ mod place;
 use place::Place;
 use sledger_ledger::{Batch, Error, Ledger, PackedReport, Tally};
 use sledger_model::{
-    Fact, Held, Item, Job, JobId, Micros, NodeReport, NodeStatus, Parts, Progress, Query, Record, Rejected, Resources,
-    SiteRecord, Source, Stage, State, Sums, Tenure, Timestamp, User, Visit, Window,
+    Basis, CpuTime, Fact, Figure, Found, Held, Item, Job, JobId, Micros, NodeReport, NodeStatus, Parts, Progress,
+    Query, Record, Rejected, Resources, Search, SiteRecord, Source, Stage, State, StepId, StepMeasurement, Sums,
+    Tenure, Timestamp, Usage, User, Visit, Window,
 };
 
 const START: i64 = 1_700_000_100;
@@ -33,9 +34,12 @@ fn batch(jobs: impl IntoIterator<Item = Job>) -> Batch {
     jobs.into_iter().map(|job| Item::Job(Box::new(Record { job, ..Record::default() }))).collect()
 }
 
+fn visit(id: u32) -> Visit {
+    Visit { cluster: "lab".into(), node: "n1".into(), job: JobId(id), token: 7, began: job(id).filed_at() }
+}
+
 fn report(id: u32, stage: Stage, taken: u64) -> PackedReport {
-    let visit = Visit { cluster: "lab".into(), node: "n1".into(), job: JobId(id), token: 7, began: job(id).filed_at() };
-    NodeReport { visit, stage, taken: Micros(taken), is_whole_job: true, ..NodeReport::default() }.into()
+    NodeReport { visit: visit(id), stage, taken: Micros(taken), is_whole_job: true, ..NodeReport::default() }.into()
 }
 
 fn everything(ledger: &mut Ledger) -> Vec<Record> {
@@ -83,6 +87,37 @@ fn the_latest_report_stands_whether_it_or_its_job_comes_first() {
     assert!(ledger.forget_jobs(job(2).filed_at()).unwrap() && !ledger.forget_jobs(job(2).filed_at()).unwrap());
     ledger.store(&mut batch([job(1)])).unwrap();
     assert_eq!(everything(&mut ledger).iter().map(|record| record.reports.len()).collect::<Vec<_>>(), [0, 1]);
+}
+
+#[test]
+fn a_job_with_very_many_late_reports_is_found_with_all_of_them() {
+    let place = Place::new("late");
+    let mut ledger = place.open();
+    ledger.store(&mut batch([1, 2, 3].map(job))).unwrap();
+    let second_of_cpu = |id: u32, step: u32| {
+        let cpu = Some(Figure { value: CpuTime::unsplit(Micros(1_000_000)), basis: Basis::Exact });
+        let measured = StepMeasurement {
+            id: StepId::Numbered(step),
+            usage: Usage { cpu, ..Usage::default() },
+            ..StepMeasurement::default()
+        };
+        PackedReport::from(NodeReport { visit: visit(id), stage: Stage::Final, measured, ..NodeReport::default() })
+    };
+    let cpu_seconds = |ledger: &mut Ledger| {
+        let (search, mut found) =
+            (Search { query: Query::default(), newest_first: false, now: Timestamp::MAX }, vec![]);
+        let note = |each: Found| Ok::<_, Error>(found.push(each.digest.cpu.map(|cpu| cpu.value.whole_seconds().0)));
+        ledger.search(&search, &|_| Vec::new(), note).unwrap();
+        found
+    };
+    ledger.store_reports(&[second_of_cpu(3, 0)]).unwrap();
+    assert!(!ledger.update_digest().unwrap());
+    for end in [600, 1200, 1800] {
+        ledger.store_reports(&Vec::from_iter((end - 600..end).map(|step| second_of_cpu(2, step)))).unwrap();
+        assert_eq!(cpu_seconds(&mut ledger), [None, Some(end.into()), Some(1)]);
+    }
+    assert!(ledger.update_digest().unwrap() && !ledger.update_digest().unwrap());
+    assert_eq!(cpu_seconds(&mut ledger), [None, Some(1800), Some(1)]);
 }
 
 #[test]

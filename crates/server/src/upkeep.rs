@@ -74,6 +74,14 @@ pub fn keep(server: &Server) {
                 std::thread::sleep(BETWEEN_PURGES);
             }
         });
+        scope.spawn(|| {
+            loop {
+                // Reports may still be arriving for that job, so this must leave the writer most of its time.
+                let began = Instant::now();
+                let has_worked = server.writer.run(Ledger::update_digest).unwrap_or(false);
+                std::thread::sleep(if has_worked { began.elapsed() * 9 } else { BETWEEN_ROUNDS.0 });
+            }
+        });
         loop {
             let began = Instant::now();
             let _ = (read_directory(server), save_nodes(server, false));

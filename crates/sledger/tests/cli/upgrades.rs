@@ -35,12 +35,12 @@ fn assert_has_all(site: &Site) {
 
 #[test]
 fn ledgers_and_spools_of_each_format_open() {
-    for format in ["format-2", "format-3"] {
+    for (ledger, spool) in [(2, 2), (3, 3), (4, 3)] {
         let site = Site::new();
-        unpack(&site, &format!("{format}.db.zst"), "ledger.db");
+        unpack(&site, &format!("format-{ledger}.db.zst"), "ledger.db");
         assert_has_all(&site);
         fs::create_dir(site.path("ledger.db.inbox")).unwrap();
-        fs::copy(testdata(&format!("saved/{format}.done")), site.path("ledger.db.inbox/2.done")).unwrap();
+        fs::copy(testdata(&format!("saved/format-{spool}.done")), site.path("ledger.db.inbox/2.done")).unwrap();
         assert_has_load(&site, 2, 200.0);
     }
 }
@@ -48,9 +48,11 @@ fn ledgers_and_spools_of_each_format_open() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_ledger_that_pg_dump_saved_from_postgres_opens() {
-    let postgres = Postgres::new();
-    let site = postgres.site();
-    unpack(&site, "format-3.sql.zst", "saved.sql");
-    site.shell(&format!("psql -X -v ON_ERROR_STOP=1 '{}' -f saved.sql", postgres.socket_url())).success();
-    assert_has_all(&site);
+    for format in [3, 4] {
+        let postgres = Postgres::new();
+        let site = postgres.site();
+        unpack(&site, &format!("format-{format}.sql.zst"), "saved.sql");
+        site.shell(&format!("psql -X -v ON_ERROR_STOP=1 '{}' -f saved.sql", postgres.socket_url())).success();
+        assert_has_all(&site);
+    }
 }
