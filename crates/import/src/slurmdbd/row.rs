@@ -150,6 +150,11 @@ impl Cells<'_> {
         self.at(column.index?)
     }
 
+    #[inline]
+    pub fn are_equal(&self, one: Column, other: Column) -> bool {
+        self.raw(one) == self.raw(other)
+    }
+
     #[cold]
     pub fn bad(&self, column: Column, expected: &'static str) -> BadRow {
         BadRow(format!("{}: {}", column.name, sledger_slurm::Invalid::new(&self.text(column), expected)))

@@ -107,7 +107,15 @@ impl StepTable {
         for (way, direction) in [Direction::In, Direction::Out].into_iter().enumerate() {
             // Where each built-in resource's spread is, to spare searching for it eight times.
             let mut places = [None; tres::BUILT_IN.len() + 1];
+            let (first, mut before) = (statistics.0.len(), None);
             for ((statistic, _), columns) in USAGE_COLUMNS.into_iter().zip(&self.usage) {
+                // A step of one task, as most are, has only two different lists among the eight.
+                if let Some((like, column)) = before.replace((statistic, columns[way]))
+                    && row.are_equal(column, columns[way])
+                {
+                    statistics.0[first..].iter_mut().for_each(|spread| spread.set(statistic, spread.get(like)));
+                    continue;
+                }
                 row.each_resource(columns[way], |id, count| {
                     let mut find = || statistics.place(tres::resource(&resource_name(id)), direction);
                     let place = match places.get_mut(id as usize) {
