@@ -117,6 +117,10 @@ impl<T: FromArgMatches> FromArgMatches for Deferred<T> {
         T::from_arg_matches(matches).map(|arguments| Self(Box::new(arguments)))
     }
 
+    fn from_arg_matches_mut(matches: &mut clap::ArgMatches) -> Result<Self, clap::Error> {
+        T::from_arg_matches_mut(matches).map(|arguments| Self(Box::new(arguments)))
+    }
+
     fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
         self.0.update_from_arg_matches(matches)
     }
@@ -132,8 +136,17 @@ impl<T: Args> Args for Deferred<T> {
     }
 }
 
+/// Listing sacct's fields takes a tenth of the time of a small query, so only the help does it.
+fn with_all_help() -> clap::Command {
+    Cli::command().mut_subcommands(|command| match command.get_name() {
+        "sacct" => command.after_long_help(sacct::field_help()),
+        _ => command,
+    })
+}
+
 fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {
-    Cli::from_arg_matches(&Cli::command().try_get_matches_from(words)?)
+    let matches = Cli::command().try_get_matches_from(words).or_else(|_| with_all_help().try_get_matches_from(words));
+    Cli::from_arg_matches_mut(&mut matches?)
 }
 
 fn dispatch(mut words: Vec<OsString>) -> anyhow::Result<u8> {
@@ -165,7 +178,7 @@ fn dispatch(mut words: Vec<OsString>) -> anyhow::Result<u8> {
         Action::Backup(arguments) => arguments.0.copy(&location)?,
         Action::Copy(arguments) => arguments.0.copy()?,
         Action::Token(arguments) => arguments.0.issue(&location)?,
-        Action::Manual(arguments) => arguments.0.write(Cli::command())?,
+        Action::Manual(arguments) => arguments.0.write(with_all_help())?,
         Action::Job(arguments) => arguments.0.show(&location, view)?,
         Action::Jobs(arguments) => arguments.0.list(&location)?,
         Action::Advise(arguments) => arguments.0.advise(&location)?,

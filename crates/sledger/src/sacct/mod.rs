@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Result, bail, ensure};
-pub use options::Arguments;
+pub use options::{Arguments, field_help};
 use sledger_model::{Parts, State};
 use sledger_report::sacct::document::{self, Call, Document, Syntax};
 use sledger_report::sacct::{Columns, Listing, Scripts, Style, format};

@@ -6,7 +6,7 @@ use sledger_report::sacct;
 use sledger_slurm::size::Unit;
 
 #[derive(Args)]
-#[command(infer_long_args = true, args_override_self = true, after_long_help = field_help())]
+#[command(infer_long_args = true, args_override_self = true)]
 pub struct Arguments {
     /// These jobs, of any user and time: 12, 12_3, 30+1, 12.batch, or a SLUID
     #[arg(short, long, value_name = "LIST")]
@@ -168,7 +168,7 @@ pub struct Arguments {
     pub env_vars: bool,
 }
 
-fn field_help() -> String {
+pub fn field_help() -> String {
     let list = |fields: &[sacct::Field]| {
         fields.iter().map(|field| format!("  {:20} {}\n", field.name, field.help)).collect::<String>()
     };
