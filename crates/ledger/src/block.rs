@@ -106,19 +106,14 @@ fn row<'a>(
 }
 
 pub fn pack(rows: &[Filed]) -> Vec<u8> {
-    let (mut texts, mut numbers, mut last) = (Texts::default(), HashMap::default(), [None::<(&Text, i64)>; 3]);
+    let (mut texts, mut numbers) = (Texts::default(), HashMap::default());
     let mut columns: [Vec<_>; COLUMNS] = std::array::from_fn(|_| Vec::with_capacity(rows.len()));
     for filed in rows {
         let values = row(filed, |kind, text| {
-            // Neighbours often share one, and comparing is quicker than hashing.
-            if let Some((_, number)) = last[kind].filter(|(last, _)| last == &text) {
-                return number;
-            }
-            let number = *numbers.entry((kind, text)).or_insert_with(|| {
+            *numbers.entry((kind, text)).or_insert_with(|| {
                 texts[kind].push(text.clone());
                 texts[kind].len() as i64 - 1
-            });
-            last[kind].insert((text, number)).1
+            })
         });
         columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
     }

@@ -82,10 +82,6 @@ fn is_by_name(order: &str) -> Result<bool> {
     Ok(abbreviates(order, "name", 1))
 }
 
-fn layout(trailing: Option<bool>) -> Layout {
-    trailing.map_or(Layout::Fixed, |trailing| Layout::Delimited { delimiter: "|".to_owned(), trailing })
-}
-
 struct Session {
     arguments: Arguments,
     settings: Settings,
@@ -99,7 +95,7 @@ impl Arguments {
         let site = Site::read(&mut ledger)?;
         let settings = Settings {
             table: Table {
-                layout: layout((self.parsable || self.parsable2).then_some(self.parsable)),
+                layout: Layout::chosen(self.parsable, self.parsable2, "|"),
                 has_header: !self.noheader,
                 to_terminal: io::stdout().is_terminal(),
             },
@@ -164,8 +160,9 @@ impl Session {
             Some("exit" | "quit") => return Ok(false),
             Some("help") => writeln!(io::stdout(), "{REPORTS}")?,
             Some("version") => write!(io::stdout(), "{}", site::version_line(self.site.version(&[])?))?,
-            Some("nonparsable") => self.settings.table.layout = layout(None),
-            Some(name @ ("parsable" | "parsable2")) => self.settings.table.layout = layout(Some(name == "parsable")),
+            Some(name @ ("nonparsable" | "parsable" | "parsable2")) => {
+                self.settings.table.layout = Layout::chosen(name == "parsable", name == "parsable2", "|")
+            }
             Some("sort") => self.settings.by_name = is_by_name(value()?)?,
             Some("time") => self.settings.unit = Unit::parse(value()?)?,
             Some(_) => {}
