@@ -100,13 +100,13 @@ fn nothing_of_anothers_job_comes_through_any_command_count_or_export() {
         "sreport -n job SizesByAccount users=ada start=2026-01-01 end=2027-02-01 flatview".into(),
         "sreport -n user top users=ada start=2026-01-01 end=2027-02-01".into(),
         "sreport -n reservation utilization start=2026-01-01 end=2027-02-01".into(),
-        "jobs -u ada -S 2026 -E 2028".into(),
-        "usage -u ada -S 2026 -E 2028 --by job,name --json".into(),
-        "waste -u ada -S 2026 -E 2028 --json".into(),
-        "advise -u ada -S 2026 -E 2028 --json".into(),
-        "export jobs -u ada -E 2028".into(),
-        "export steps -u ada -E 2028".into(),
-        "export series -u ada -E 2028".into(),
+        "jobs -u ada -S 2026 -E 2100".into(),
+        "usage -u ada -S 2026 -E 2100 --by job,name --json".into(),
+        "waste -u ada -S 2026 -E 2100 --json".into(),
+        "advise -u ada -S 2026 -E 2100 --json".into(),
+        "export jobs -u ada -E 2100".into(),
+        "export steps -u ada -E 2100".into(),
+        "export series -u ada -E 2100".into(),
     ] {
         let shown = |text: String| text.chars().any(|letter| ('1'..='9').contains(&letter));
         assert!(shown(served.ok(&arguments)) && !shown(served.call_with(&cy, &arguments).success()), "{arguments}");
@@ -246,7 +246,7 @@ fn usage_that_is_open_to_all_tells_nothing_of_private_jobs() {
     served.site.write("prices.toml", "[[price]]\ncpu_hour = 1");
     let cy = served.token("--user cy");
     let shows_ada =
-        |more: &str| served.call_with(&cy, &format!("usage -S 2026 -E 2028 --csv {more}")).success().contains("ada");
+        |more: &str| served.call_with(&cy, &format!("usage -S 2026 -E 2100 --csv {more}")).success().contains("ada");
     assert!(shows_ada("--by user,account,month"));
     for more in [
         "--by user,name",
@@ -257,7 +257,7 @@ fn usage_that_is_open_to_all_tells_nothing_of_private_jobs() {
         "--by user --prices prices.toml",
     ] {
         assert!(
-            !shows_ada(more) && served.ok(&format!("usage -S 2026 -E 2028 --csv {more}")).contains("ada"),
+            !shows_ada(more) && served.ok(&format!("usage -S 2026 -E 2100 --csv {more}")).contains("ada"),
             "{more}"
         );
     }
