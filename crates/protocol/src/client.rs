@@ -79,10 +79,12 @@ fn trust(certificate: Option<&Path>) -> Result<TlsConfig, Error> {
     if roots.is_empty() {
         return Err(bad("it holds no certificate in PEM".to_owned()));
     }
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let mut provider = rustls::crypto::aws_lc_rs::default_provider();
+    // A key is made in advance for the first classical group too. X25519's is part of the hybrid's, and so costs nothing.
+    provider.kx_groups.sort_by_key(|group| group.name() == rustls::NamedGroup::secp384r1);
     Ok(TlsConfig::builder()
         .root_certs(RootCerts::new_with_certs(&roots))
-        .unversioned_rustls_crypto_provider(provider)
+        .unversioned_rustls_crypto_provider(Arc::new(provider))
         .build())
 }
 
