@@ -38,9 +38,11 @@ proptest! {
             2 => format!("_binary '{}'", escaped.replace('\'', "\\'")),
             _ => name.bytes().fold("0x".to_owned(), |hex, byte| format!("{hex}{byte:02X}")),
         };
-        let text = format!("/*!40101 SET NAMES utf8 */;\nREPLACE INTO a_b_job_table (state, `job_name`, \"id_job\", job_db_inx) VALUES ( 3 , {value},5,1);\n-- Dump completed");
-        let Some(Item::Job(record)) = items(Trickle(text.as_bytes(), piece)).unwrap().pop() else { panic!("no job") };
-        prop_assert_eq!((&*record.job.name, &*record.job.cluster, record.job.id.0), (&*name, "a_b", 5));
+        let text = format!("/*!40101 SET NAMES utf8 */;\nREPLACE INTO a_b_job_table (state, `job_name`, \"id_job\", job_db_inx) VALUES ( 3 ,{value},5,1);\n-- Dump completed");
+        for piece in [piece, text.len()] {
+            let Some(Item::Job(record)) = items(Trickle(text.as_bytes(), piece)).unwrap().pop() else { panic!("no job") };
+            prop_assert_eq!((&*record.job.name, &*record.job.cluster, record.job.id.0), (&*name, "a_b", 5));
+        }
     }
 
     #[test]
@@ -49,11 +51,12 @@ proptest! {
     }
 
     #[test]
-    fn no_damage_crashes_the_reader(damage in vec((0..REAL.len(), prop::sample::select(b"0199-,='()\\;x\xff".to_vec())), 1..6)) {
+    fn no_damage_crashes_the_reader_or_makes_it_depend_on_its_buffer(damage in vec((0..REAL.len(), prop::sample::select(b"0199-,='()\\;x\xff".to_vec())), 1..6)) {
         let mut text = REAL.to_vec();
         damage.into_iter().for_each(|(at, byte)| text[at] = byte);
-        if let Ok(items) = items(&text[..]) {
-            prop_assert!(!items.is_empty());
-        }
+        let whole = items(&text[..]);
+        let is_same = format!("{whole:?}") == format!("{:?}", items(Trickle(&text, 1)));
+        prop_assert!(is_same);
+        prop_assert!(!whole.is_ok_and(|items| items.is_empty()));
     }
 }

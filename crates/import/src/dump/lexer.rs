@@ -1,6 +1,7 @@
 //! The words, quoted strings and comments of an SQL dump, read in one pass through a fixed buffer.
 
 use std::io::{ErrorKind, Read};
+use std::ops::Range;
 
 use crate::{Error, Result};
 
@@ -148,6 +149,29 @@ impl<R: Read> Lexer<R> {
                 _ => {}
             }
         }
+    }
+
+    /// A shortcut through most of a row: the whole numbers and the strings with no escapes that come next, for as long as
+    /// each is followed at once by a comma. Returns their text, and tells `each` where in it they are.
+    #[inline]
+    pub fn plain_values(&mut self, mut each: impl FnMut(Range<usize>)) -> &[u8] {
+        let (text, mut done) = (&self.buffer[self.position..self.filled], 0);
+        let find = |start: usize| match &text[start..] {
+            [b'\'', content @ ..] => {
+                let length = memchr::memchr2(b'\'', b'\\', content)?;
+                content[length..].starts_with(b"',").then(|| (start + 1..start + 1 + length, length + 3))
+            }
+            digits => {
+                let length = digits.iter().position(|byte| !byte.is_ascii_digit())?;
+                (digits[length] == b',').then(|| (start..start + length, length + 1))
+            }
+        };
+        while let Some((value, length)) = find(done) {
+            each(value);
+            done += length;
+        }
+        self.position += done;
+        &text[..done]
     }
 
     /// A keyword, a bare name or a number. Empty if something else comes next.

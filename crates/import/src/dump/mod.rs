@@ -228,14 +228,17 @@ impl<R: Read> Reader<R> {
 
     fn row(&mut self, rows: &mut Rows) -> Result<()> {
         self.mark(b"((")?;
-        for _ in 0..MOST_COLUMNS {
+        loop {
+            rows.push_values(|each| self.lexer.plain_values(each));
+            if rows.width() >= MOST_COLUMNS {
+                return Err(self.lexer.error(format!("a row has more than the limit of {MOST_COLUMNS} values")));
+            }
             rows.push_value(|out| self.value(out))?;
             if self.mark(b",)")? == b')' {
                 rows.end_row();
                 return Ok(());
             }
         }
-        Err(self.lexer.error(format!("a row has more than the limit of {MOST_COLUMNS} values")))
     }
 
     /// False for NULL.

@@ -42,6 +42,19 @@ impl Rows {
         Ok(())
     }
 
+    /// `find` returns a text, and says where in it each value is.
+    #[inline(always)]
+    pub fn push_values<'a>(&mut self, find: impl FnOnce(&mut dyn FnMut(Range<usize>)) -> &'a [u8]) {
+        let start = self.bytes.len();
+        let text = find(&mut |value| self.values.push((start + value.start) as u32..(start + value.end) as u32));
+        self.bytes.extend_from_slice(text);
+    }
+
+    /// Of the row that has not been ended.
+    pub fn width(&self) -> usize {
+        self.values.len() - self.ends.last().unwrap_or(&0)
+    }
+
     pub fn end_row(&mut self) {
         self.ends.push(self.values.len());
     }
