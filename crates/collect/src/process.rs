@@ -210,6 +210,11 @@ impl Process {
         numbered_entries(&self.folder.join("task")).collect()
     }
 
+    /// The same where their number is known, so that one alone needs no listing.
+    pub fn counted_threads(&self, count: u64) -> Vec<Pid> {
+        if count == 1 { vec![self.pid] } else { self.threads() }
+    }
+
     /// Its I/O is its own alone.
     pub fn thread(&self, thread: Pid) -> Self {
         Self { folder: self.folder.join(format!("task/{thread}")), pid: thread }
@@ -226,7 +231,7 @@ impl Process {
 
     /// Each thread has its own.
     pub fn children(&self, thread_count: u64) -> Vec<Pid> {
-        let threads = if thread_count == 1 { vec![self.pid] } else { self.threads() };
+        let threads = self.counted_threads(thread_count);
         let lists: String =
             threads.iter().filter_map(|thread| read(self.folder.join(format!("task/{thread}/children")))).collect();
         lists.split_ascii_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()

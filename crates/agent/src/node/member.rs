@@ -118,15 +118,18 @@ impl Member {
         let parent = || process.stat().filter(|stat| stat.is_fork)?.parent;
         let inherited = self.tracked.is_none().then(parent).flatten().map(inherited).unwrap_or_default();
         let tracked = self.tracked.get_or_insert_with(|| Box::new(Tracked::new(pid)));
+        let io_before = tracked.io;
         match tracked.refresh(root, inherited) {
             Refreshed::Idle => return false,
             Refreshed::Ran(program) if *self.started.get_or_insert(tracked.stat.started) == tracked.stat.started => {
                 (self.name, self.peak_memory) = (program.name, self.peak_memory.max(program.peak_memory));
                 self.has_threads |= tracked.stat.threads > 1;
                 // A process's own file includes the children that it has waited for, which have records of their own.
-                let of_threads = || process.threads().into_iter().filter_map(|thread| process.thread(thread).io());
+                let threads = || process.counted_threads(tracked.stat.threads).into_iter();
+                let of_threads = || threads().filter_map(|thread| process.thread(thread).io());
                 let io = match tracked.stat.children == Work::default() {
                     true => tracked.io.unwrap_or_default(),
+                    false if tracked.io.is_some() && tracked.io == io_before => self.sampled.io,
                     false => of_threads().fold(self.recorded.io, |sum, io| sum + io),
                 };
                 self.sampled = self.sampled.or_more(Effort { work: tracked.own_work(), io });
