@@ -106,7 +106,10 @@ fn a_job_with_very_many_late_reports_is_found_with_all_of_them() {
     let cpu_seconds = |ledger: &mut Ledger| {
         let (search, mut found) =
             (Search { query: Query::default(), newest_first: false, now: Timestamp::MAX }, vec![]);
-        let note = |each: Found| Ok::<_, Error>(found.push(each.digest.cpu.map(|cpu| cpu.value.whole_seconds().0)));
+        let note = |each: Found| {
+            found.push(each.digest.cpu.map(|cpu| cpu.value.whole_seconds().0));
+            Ok::<_, Error>(())
+        };
         ledger.search(&search, &|_| Vec::new(), note).unwrap();
         found
     };
